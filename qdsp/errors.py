@@ -1,0 +1,45 @@
+"""Every error and warning that qdsp raises."""
+
+
+class QdspError(Exception):
+    """Base of all qdsp errors. Each also derives from the builtin that fits."""
+
+
+class QdspValueError(QdspError, ValueError):
+    """An argument has the right type and a value that cannot be used."""
+
+
+class QdspTypeError(QdspError, TypeError):
+    """An argument has a type that cannot be used."""
+
+
+class QdspIndexError(QdspError, IndexError):
+    """An index lies outside what it indexes."""
+
+
+class FormatError(QdspValueError):
+    """A file is damaged, ambiguous, past a limit or not what it should be."""
+
+
+class UnsupportedError(QdspValueError):
+    """A well-formed model needs something that qdsp does not have."""
+
+
+class FileError(QdspError, OSError):
+    """A file cannot be read or written."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file does not exist."""
+
+
+class QdspWarning(UserWarning):
+    """Base of all qdsp warnings."""
+
+
+class OverflowWarning(QdspWarning):
+    """A sum left 32 bits, so the result depends on the accumulator's overflow rule."""
+
+
+class DeviceWarning(QdspWarning):
+    """The call meets an upstream defect, or something that the real runtime would not run."""

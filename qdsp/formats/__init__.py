@@ -1,0 +1,1 @@
+"""File formats: bytes in, a graph or an array out."""

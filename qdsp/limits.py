@@ -1,0 +1,9 @@
+"""What qdsp refuses to load. Each limit lies well above any model that fits a DSP."""
+
+MAX_MODEL_BYTES = 1 << 30
+MAX_TENSOR_BYTES = 1 << 29
+# All tensors that a model computes, together.
+MAX_COMPUTED_BYTES = 1 << 31
+MAX_RANK = 8
+MAX_LAYERS = 20_000
+MAX_TENSORS = 200_000

@@ -1,0 +1,1 @@
+"""One graph form for every file format: prepare once, run many times."""

@@ -1,0 +1,41 @@
+"""The graph form that every model reader produces."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from qdsp.tensor import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One operator of a model, as the file states it. The operator checks the arguments."""
+
+    index: int
+    # The plain name: "quantized_linear", "aten::permute_copy", "CONV_2D".
+    op: str
+    # In the schema's order: tensors, numbers, None and tuples of those.
+    args: tuple[Any, ...] = field(repr=False)
+    outputs: tuple[Tensor, ...] = field(repr=False)
+    # Arguments that the file gives by name, such as TFLite's builtin options.
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    # ExecuTorch's overload without its "out": "", "per_tensor", "dtype", "int".
+    overload: str = field(default="", repr=False)
+    # ExecuTorch's type suffix: "asym8s", "depthwise_asym8sxsym8s_asym8s".
+    suffix: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Layers in running order.
+
+    Each tensor that a layer reads is a constant, state, an input, the output of exactly one
+    earlier layer, or a view of one of the last two.
+    """
+
+    runtime: Literal["executorch", "tflite"]
+    layers: tuple[Layer, ...]
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    # By the file's own index.
+    tensors: Mapping[int, Tensor]

@@ -1,0 +1,60 @@
+"""What is known about a tensor before anything runs."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """real = scale * (integer - zero point), with one pair, or one per index along `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A row-major tensor. Two tensors are the same only if they are one object."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    name: str = ""
+    # The contents of a constant.
+    value: Array | None = field(default=None, repr=False)
+    quantization: Quantization | None = None
+    # State keeps its contents from one run to the next, and a layer updates it in place.
+    is_state: bool = False
+    # A view has no storage: it is the bytes of another tensor, from an offset on.
+    view_of: "tuple[Tensor, int] | None" = field(default=None, repr=False)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def scale(self) -> float | None:
+        """The scale of a tensor that has exactly one."""
+        found = self.quantization
+        return found.scales[0] if found and len(found.scales) == 1 else None
+
+    @property
+    def zero_point(self) -> int | None:
+        """The zero point of a tensor that has exactly one."""
+        found = self.quantization
+        return found.zero_points[0] if found and len(found.zero_points) == 1 else None

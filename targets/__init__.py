@@ -1,0 +1,1 @@
+"""The built-in targets. qdsp finds them through the entry-point group `qdsp.targets`."""
