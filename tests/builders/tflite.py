@@ -1,0 +1,201 @@
+"""Write .tflite files for tests, with the schema's own generated code.
+
+x, y = Node((1, 4), "int8", 0.5, -3), Node((1, 4), "int8", 0.25)
+data = build(Op("LEAKY_RELU", [x], [y], alpha=0.2))
+"""
+
+import importlib
+from dataclasses import dataclass, field
+
+import flatbuffers
+import numpy as np
+import tflite
+
+# The tables that are not named after their operator, as LEAKY_RELU's LeakyReluOptions is.
+OPTION_TABLES = {
+    "AVERAGE_POOL_2D": "Pool2DOptions",
+    "MAX_POOL_2D": "Pool2DOptions",
+    "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
+    "MEAN": "ReducerOptions",
+    "MAXIMUM": "MaximumMinimumOptions",
+    "MINIMUM": "MaximumMinimumOptions",
+}
+ENUMS = {
+    "padding": tflite.Padding,
+    "fused_activation_function": tflite.ActivationFunctionType,
+    "weights_format": tflite.FullyConnectedOptionsWeightsFormat,
+    "output_type": tflite.TensorType,
+    "quantized_bias_type": tflite.TensorType,
+}
+
+
+@dataclass(eq=False)
+class Node:
+    """A tensor. Give a sequence as `scale` to quantize it per index along `axis`."""
+
+    shape: tuple
+    dtype: object
+    scale: object = None
+    # None leaves the zero points out of the file.
+    zero_point: object = 0
+    axis: int = 0
+    value: object = None
+    is_variable: bool = False
+    name: str = ""
+    # More fields of the Tensor table, or other values for them, by their schema names.
+    fields: dict = field(default_factory=dict)
+
+
+def constant(value, scale=None, zero_point=0, axis=0):
+    """A constant tensor. Python integers become int32, as shapes and axes are."""
+    array = np.asarray(value, getattr(value, "dtype", "int32"))
+    return Node(array.shape, array.dtype, scale, zero_point, axis, array)
+
+
+class Op:
+    """An operator: a builtin name or "CUSTOM:<name>", with options by their schema names.
+
+    An omitted input is None. Enums are strings. Without options there is no options table.
+    """
+
+    def __init__(self, name, inputs, outputs, **options):
+        self.name, self.inputs, self.outputs, self.options = name, inputs, outputs, options
+
+
+def build(*ops, inputs=None, outputs=None, old_codes=False, buffers_after=False):
+    """The file. By default its inputs are what no operator writes, and its outputs the last's.
+
+    Tensors are numbered in order of first mention. `old_codes` writes operator codes as old
+    converters did; `buffers_after` stores constants after the flatbuffer, as for huge models.
+    """
+    written = [node for op in ops for node in op.outputs]
+    mentioned = [node for op in ops for node in (*op.inputs, *op.outputs) if node is not None]
+    nodes = list(dict.fromkeys([*mentioned, *(inputs or ()), *(outputs or ())]))
+    if inputs is None:
+        inputs = [n for n in nodes if n.value is None and not n.is_variable and n not in written]
+    parts = (ops, nodes, inputs, ops[-1].outputs if outputs is None else outputs, old_codes)
+    if not buffers_after:
+        return _model(*parts, start=None)
+    start = len(_model(*parts, start=2))
+    contents = b"".join(node.value.tobytes() for node in nodes if node.value is not None)
+    return _model(*parts, start=start) + contents
+
+
+def _model(ops, nodes, inputs, outputs, old_codes, start):
+    builder = flatbuffers.Builder()
+    index = {node: i for i, node in enumerate(nodes)} | {None: -1}
+    names = list(dict.fromkeys(op.name for op in ops))
+
+    def indices(some):
+        return [index[node] for node in some]
+
+    buffers = [_table(builder, "Buffer")]
+    for node in nodes:
+        if node.value is None:
+            buffers.append(_table(builder, "Buffer"))
+        elif start is None:
+            builder.Prep(16, node.value.nbytes)  # the interpreter reads constants in place
+            buffers.append(_table(builder, "Buffer", data=node.value.tobytes()))
+        else:
+            buffers.append(_table(builder, "Buffer", offset=start, size=node.value.nbytes))
+            start += node.value.nbytes
+    operators = [
+        _table(
+            builder,
+            "Operator",
+            opcode_index=names.index(op.name),
+            inputs=indices(op.inputs),
+            outputs=indices(op.outputs),
+            **_options(builder, op),
+        )
+        for op in ops
+    ]
+    subgraph = _table(
+        builder,
+        "SubGraph",
+        tensors=_tables(builder, [_tensor(builder, node, index[node]) for node in nodes]),
+        inputs=indices(inputs),
+        outputs=indices(outputs),
+        operators=_tables(builder, operators),
+    )
+    model = _table(
+        builder,
+        "Model",
+        version=3,
+        operator_codes=_tables(builder, [_code(builder, name, old_codes) for name in names]),
+        subgraphs=_tables(builder, [subgraph]),
+        buffers=_tables(builder, buffers),
+    )
+    builder.Finish(model, b"TFL3")
+    return bytes(builder.Output())
+
+
+def _tensor(builder, node, index):
+    fields = {
+        "shape": node.shape,
+        "type": getattr(tflite.TensorType, np.dtype(node.dtype).name.upper()),
+        "buffer": index + 1,
+        "name": node.name or f"t{index}",
+        "is_variable": node.is_variable,
+    }
+    if node.scale is not None:
+        scales = np.atleast_1d(np.asarray(node.scale, "float32"))
+        found = {"scale": scales, "quantized_dimension": node.axis}
+        if node.zero_point is not None:
+            found["zero_point"] = np.zeros(len(scales), "int64") + node.zero_point
+        fields["quantization"] = _table(builder, "QuantizationParameters", **found)
+    return _table(builder, "Tensor", **(fields | node.fields))
+
+
+def _code(builder, name, old_codes):
+    builtin, _, custom = name.partition(":")
+    code = getattr(tflite.BuiltinOperator, builtin)
+    return _table(
+        builder,
+        "OperatorCode",
+        deprecated_builtin_code=min(code, 127),
+        builtin_code=0 if old_codes else code,
+        **({"custom_code": custom} if custom else {}),
+    )
+
+
+def _options(builder, op):
+    if not op.options:
+        return {}
+    tables = {name.lower(): name for name in vars(tflite.BuiltinOptions)}
+    table = OPTION_TABLES.get(op.name) or tables[op.name.replace("_", "").lower() + "options"]
+    fields = {
+        key: getattr(ENUMS[key], value) if isinstance(value, str) else value
+        for key, value in op.options.items()
+    }
+    return {
+        "builtin_options_type": getattr(tflite.BuiltinOptions, table),
+        "builtin_options": _table(builder, table, **fields),
+    }
+
+
+def _table(builder, table, /, **fields):
+    module = importlib.import_module(f"tflite.{table}")
+    # A table's strings and vectors must be written before it is started.
+    values = {key: _value(builder, value) for key, value in fields.items()}
+    module.Start(builder)
+    for key, value in values.items():
+        getattr(module, "Add" + key.title().replace("_", ""))(builder, value)
+    return module.End(builder)
+
+
+def _value(builder, value):
+    if isinstance(value, str):
+        return builder.CreateString(value)
+    if isinstance(value, bytes):
+        return builder.CreateByteVector(value)
+    if isinstance(value, list | tuple):
+        return builder.CreateNumpyVector(np.array(value, "int32"))
+    return builder.CreateNumpyVector(value) if isinstance(value, np.ndarray) else value
+
+
+def _tables(builder, offsets):
+    builder.StartVector(4, len(offsets), 4)
+    for offset in reversed(offsets):
+        builder.PrependUOffsetTRelative(offset)
+    return builder.EndVector()
