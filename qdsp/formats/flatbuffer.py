@@ -51,6 +51,13 @@ class Table:
         for position in range(start, start + 4 * count, 4):
             yield Table(self._data, self._follow(position))
 
+    def item(self, slot: int, index: int) -> "Table":
+        """One table of a vector."""
+        start, count = self._vector(slot, 4)
+        if not 0 <= index < count:
+            raise FormatError(f"it refers to item {index} of a list of {count}, so it is corrupt")
+        return Table(self._data, self._follow(start + 4 * index))
+
     def _field(self, slot: int) -> int | None:
         entry = 4 + 2 * slot
         if entry + 2 > self._vtable_size:

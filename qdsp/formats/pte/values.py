@@ -1,0 +1,174 @@
+"""The table of values, which instructions, inputs and outputs refer to by index."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from qdsp import limits
+from qdsp.formats.flatbuffer import Table
+from qdsp.formats.pte.container import Container, check_index, check_limit, corrupt
+from qdsp.tensor import Array, Shape
+
+_DTYPES: dict[int, Any] = {
+    0: "uint8",
+    1: "int8",
+    2: "int16",
+    3: "int32",
+    4: "int64",
+    5: "float16",
+    6: "float32",
+    7: "float64",
+    11: "bool",
+    15: ml_dtypes.bfloat16,
+    22: "uint16",  # Bits16, which older exporters use in its place.
+    27: "uint16",
+}
+
+_NULL, _TENSOR, _STRING, _INT_LIST, _TENSOR_LIST, _OPTIONAL_TENSOR_LIST = 1, 5, 6, 7, 10, 11
+_SCALARS = {2: ("q", 0), 3: ("?", False), 4: ("d", 0.0)}
+_PLAIN_LISTS = {8: "f8", 9: "?"}
+_MAX_REFERENCES = 50 * limits.MAX_LAYERS
+
+DYNAMIC_SHAPES = "dynamic shapes (export it with fixed sizes)"
+MUTABLE_STATE = "mutable state (make the state an input and an output)"
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """A tensor as the file declares it: a constant, or a place that may be written many times."""
+
+    index: int
+    shape: Shape = ()
+    dtype: np.dtype[Any] = np.dtype("uint8")  # noqa: RUF009 (a dtype is immutable)
+    value: Array | None = None
+    # The arena and the byte offset, if the memory plan gives it a place.
+    place: tuple[int, int] | None = None
+    # The features that it needs and qdsp lacks. If there are any, the fields above are unset.
+    obstacles: tuple[str, ...] = ()
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class Values:
+    """Decodes values to slots, numbers, strings, None and tuples of those."""
+
+    def __init__(self, container: Container, plan: Table) -> None:
+        self._container = container
+        self._plan = plan
+        self._count = plan.length(2)
+        self._arena_sizes = plan.numbers(8, "i8")
+        self._slots: dict[int, Slot] = {}
+        self._references = 0
+
+    def listed(self, table: Table, field: int) -> tuple[Any, ...]:
+        """The values whose indices a field of `table` lists."""
+        return tuple(self._value(index) for index in self._items(table, field, "i4"))
+
+    def _items(self, table: Table, field: int, dtype: str) -> list[Any]:
+        # Tables can share one long vector, so the file's size does not bound this work.
+        items = table.numbers(field, dtype)
+        self._references += len(items)
+        check_limit(self._references, _MAX_REFERENCES, "or more arguments and list items")
+        return items.tolist()
+
+    def _entry(self, index: int) -> tuple[int, Table]:
+        entry = self._plan.item(2, check_index(index, self._count, "value"))
+        tag, body = entry.scalar(0, "B"), entry.table(1)
+        if body is None and tag != _NULL:
+            raise corrupt(f"its value {index} is empty")
+        return tag, body or entry
+
+    def _value(self, index: int) -> Any:
+        tag, body = self._entry(index)
+        if tag == _NULL:
+            return None
+        if tag in _SCALARS:
+            return body.scalar(0, *_SCALARS[tag])
+        if tag == _STRING:
+            return body.text(0, 80)
+        if tag == _TENSOR:
+            return self._slot(index, body)
+        if tag in _PLAIN_LISTS:
+            return tuple(self._items(body, 0, _PLAIN_LISTS[tag]))
+        if tag == _INT_LIST:
+            return tuple(self._member(item, {2}) for item in self._items(body, 0, "i8"))
+        if tag == _TENSOR_LIST:
+            return tuple(self._member(item, {_TENSOR}) for item in self._items(body, 0, "i4"))
+        if tag == _OPTIONAL_TENSOR_LIST:
+            return tuple(
+                None if item == -1 else self._member(item, {_NULL, _TENSOR})
+                for item in self._items(body, 0, "i4")
+            )
+        raise corrupt(f"its value {index} is of unknown kind {tag}")
+
+    def _member(self, index: int, tags: set[int]) -> Any:
+        if self._entry(index)[0] not in tags:
+            raise corrupt(f"its value {index} is in a list of another kind")
+        return self._value(index)
+
+    def _slot(self, index: int, tensor: Table) -> Slot:
+        if index not in self._slots:
+            check_limit(len(self._slots) + 1, limits.MAX_TENSORS, "or more tensors")
+            self._slots[index] = self._declared(index, tensor)
+        return self._slots[index]
+
+    def _declared(self, index: int, tensor: Table) -> Slot:
+        shape = _shape(index, tensor)
+        if obstacles := _obstacles(index, tensor, shape):
+            return Slot(index, obstacles=obstacles)
+        dtype = np.dtype(_DTYPES[tensor.scalar(0, "b")])
+        # An empty axis must not hide absurd sizes on the others.
+        extent = math.prod(max(size, 1) for size in shape) * dtype.itemsize
+        check_limit(extent, limits.MAX_TENSOR_BYTES, f"bytes in tensor {index} of shape {shape}")
+        count = math.prod(shape)
+        if buffer := tensor.scalar(5, "I"):
+            value = self._container.constant(buffer, count, dtype).reshape(shape)
+            return Slot(index, shape, dtype, value=value)
+        allocation = tensor.table(6)
+        if allocation is None or count == 0:
+            return Slot(index, shape, dtype)
+        return Slot(index, shape, dtype, place=self._place(index, allocation, extent))
+
+    def _place(self, index: int, allocation: Table, size: int) -> tuple[int, int]:
+        arena = check_index(allocation.scalar(0, "I"), len(self._arena_sizes), "memory arena")
+        offset = allocation.scalar(1, "I") | allocation.scalar(2, "I") << 32
+        if offset + size > int(self._arena_sizes[arena]):
+            raise corrupt(f"its tensor {index} ends past the end of memory arena {arena}")
+        return arena, offset
+
+
+def _shape(index: int, tensor: Table) -> Shape:
+    check_limit(tensor.length(2), limits.MAX_RANK, f"axes in tensor {index}")
+    shape = tuple(tensor.numbers(2, "i4").tolist())
+    if any(size < 0 for size in shape):
+        raise corrupt(f"its tensor {index} has the shape {shape}")
+    return shape
+
+
+def _obstacles(index: int, tensor: Table, shape: Shape) -> tuple[str, ...]:
+    code, extra = tensor.scalar(0, "b"), tensor.table(9)
+    needs = {
+        f"tensors of scalar type {code} (use a real or integer type)": code not in _DTYPES,
+        DYNAMIC_SHAPES: tensor.scalar(8, "b"),
+        MUTABLE_STATE: tensor.scalar(5, "I") and tensor.table(6),
+        "external data (export it with the weights inside)": extra and extra.scalar(2, "b"),
+        "storage offsets (export it with contiguous tensors)": tensor.scalar(1, "i"),
+        "another dim order than row-major (export it without torch.channels_last)": (
+            not _is_row_major(index, tensor, shape)
+        ),
+    }
+    return tuple(feature for feature, needed in needs.items() if needed)
+
+
+def _is_row_major(index: int, tensor: Table, shape: Shape) -> bool:
+    order = tensor.numbers(3, "u1")[: len(shape) + 1].tolist()
+    if order and sorted(order) != list(range(len(shape))):
+        raise corrupt(f"its tensor {index} of shape {shape} has the dim order {order}")
+    # Where an axis of one item stands in the order makes no difference to the bytes.
+    significant = [axis for axis in order if shape[axis] > 1]
+    return significant == sorted(significant)
