@@ -1,5 +1,6 @@
 """The outside of a .pte: its header, its method and the bytes of its constants."""
 
+import re
 import struct
 from itertools import islice
 from typing import Any
@@ -91,7 +92,7 @@ class Container:
 def _check_identifier(identifier: bytes) -> None:
     if identifier == b"ET12":
         return
-    if identifier[:2] == b"ET" and identifier[2:].isdigit():
+    if re.fullmatch(rb"ET\d\d", identifier):
         raise UnsupportedError(
             f"it is in version {identifier.decode()} of ExecuTorch's format, and qdsp reads ET12"
         )
