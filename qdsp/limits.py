@@ -7,3 +7,5 @@ MAX_COMPUTED_BYTES = 1 << 31
 MAX_RANK = 8
 MAX_LAYERS = 20_000
 MAX_TENSORS = 200_000
+# A tensor file that is text, or comes through a pipe, is read whole.
+MAX_TEXT_BYTES = 1 << 27
