@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from qdsp.errors import FormatError
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -17,9 +15,10 @@ _STRING_OR_COMMENT = re.compile(
 _DECLARATOR = re.compile(
     r"\b(\w+)\s*((?:\[[^\[\]]*\]\s*)+)(?:\w+\s*(?:\([^=;]*\))?\s*){0,3}\Z", re.ASCII
 )
-_INITIALIZER = re.compile(r'=\s*+(?:\{\s*+(?="))?([{"])')
+_INITIALIZER = re.compile(r'=\s*+(?:\{\s*+(?="))?(?=([{"]))|"(?:[^"\\\n]++|\\.)*+"?')
 _STRINGS = re.compile(rf"(?:{_STRING}\s*+)++", re.DOTALL)
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]+|[0-7]{1,3}|\r?\n|.)")
+_UNLIKE_PYTHON = re.compile(r"""\\(?!x[0-9a-fA-F]{2}(?![0-9a-fA-F])|[0-3abfnrtv\\'"])""")
 _NAMED_ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True)) | {"\n": "", "\r\n": ""}
 _CAST = re.compile(r"\(\s*[A-Za-z_][\w :]*+\)|static_cast<[\w :]*>")
 _SUFFIX = re.compile(r"(?<=[0-9a-fA-F])[uUlL]{1,3}\b")
@@ -51,11 +50,7 @@ class CArray:
 
     def numbers(self) -> str:
         """The initializer without casts, suffixes and octal: braces and plain numbers."""
-        body = self.body
-        if "(" in body:
-            body = _CAST.sub("", body).replace("(", "").replace(")", "")
-        body = _FLOAT_SUFFIX.sub(r"\1", _SUFFIX.sub("", body))
-        return _OCTAL.sub(lambda found: hex(int(found[1], 8)), body)
+        return _plain_numbers(self.body)
 
     def to_bytes(self) -> bytes:
         """The contents of an array of bytes."""
@@ -63,7 +58,7 @@ class CArray:
             if self.is_string:
                 literals = re.findall(_STRING, self.body, re.DOTALL)
                 return b"".join(_unescape(literal[1:-1]) for literal in literals)
-            return _plain_hex_bytes(self.body) or _listed_bytes(self.numbers())
+            return _listed_bytes(self.body)
         except (ValueError, OverflowError) as error:
             raise FormatError(
                 f"the array {self.name} on line {self.line} is not a list of bytes: {error}"
@@ -81,9 +76,11 @@ def find_arrays(source: str) -> Iterator[CArray]:
         source = _STRING_OR_COMMENT.sub(lambda it: it[1] or " " + "\n" * it[0].count("\n"), source)
     position, line, counted_to = 0, 1, 0
     while found := _INITIALIZER.search(source, position):
-        before = source[max(position, found.start() - _DECLARATION_CHARS) : found.start()]
-        declaration = re.split(r"[;{}]", before)[-1]
         start, position = found.start(1), found.end()
+        if start < 0:  # A string, which may hold anything.
+            continue
+        before = source[max(0, found.start() - _DECLARATION_CHARS) : found.start()]
+        declaration = re.split(r"[;{}]", before)[-1]
         if not (declarator := _DECLARATOR.search(declaration)):
             continue
         line, counted_to = line + source.count("\n", counted_to, start), start
@@ -135,27 +132,25 @@ def _unescape(literal: str) -> bytes:
             return chr(int(code, 8))
         return chr(int(code[1:], 16)) if code[0] == "x" else _NAMED_ESCAPES.get(code, code)
 
+    if not _UNLIKE_PYTHON.search(literal):
+        return literal.encode("latin-1").decode("unicode_escape").encode("latin-1")
     return _ESCAPE.sub(character, literal).encode("latin-1")
 
 
-def _plain_hex_bytes(body: str) -> bytes | None:
-    """The quick way through what `xxd -i` writes: nothing but `0xab,` again and again."""
-    packed = body.encode().translate(None, b"{} \t\r\n").removesuffix(b",") + b","
-    if len(packed) % 5:
-        return None
-    cells = np.frombuffer(packed, np.uint8).reshape(-1, 5)
-    if not (cells[:, [0, 1, 4]] == list(b"0x,")).all():
-        return None
-    return bytes.fromhex(cells[:, 2:4].tobytes().decode())
+def _plain_numbers(text: str) -> str:
+    text = _CAST.sub("", text).replace("(", "").replace(")", "")
+    text = _FLOAT_SUFFIX.sub(r"\1", _SUFFIX.sub("", text))
+    return _OCTAL.sub(lambda found: hex(int(found[1], 8)), text)
 
 
-def _listed_bytes(numbers: str) -> bytes:
-    cells = numbers.replace("{", "").replace("}", "").strip().removesuffix(",").split(",")
+def _listed_bytes(body: str) -> bytes:
+    listing = body.replace("{", "").replace("}", "").strip().removesuffix(",")
+    cells = listing.split(",") if listing else []
     # A model has millions of cells and a few hundred different ones.
     byte_of = {}
-    for cell in set(cells) if cells != [""] else ():
-        value = int(cell, 0)
+    for cell in dict.fromkeys(cells):
+        value = int(_plain_numbers(cell), 0)
         if not -128 <= value <= 255:
             raise ValueError(f"{cell.strip()} does not fit a byte")
         byte_of[cell] = value & 0xFF
-    return bytes(map(byte_of.__getitem__, cells)) if byte_of else b""
+    return bytes(map(byte_of.__getitem__, cells))

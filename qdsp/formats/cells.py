@@ -10,7 +10,7 @@ from qdsp.formats.numerals import Row, is_number
 from qdsp.formats.values import is_integer
 from qdsp.tensor import Tensor
 
-_LABELLED = re.compile(r"(?:[^:=]*+[:=])++(.*)")
+_LABELLED = re.compile(r"((?:[^:=]*+[:=])++)(.*)")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d++,\d++(?:[eE][-+]?\d++)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # printf("%02x") widens a negative int8 to eight digits.
@@ -45,11 +45,11 @@ def with_hex_prefix(where: str, rows: list[Row], declared: bool, notes: list[str
         if len(widths) != 1 or any(all(map(is_number, row.cells)) for row in rows[:first]):
             return rows
         # Letters in the first row alone may be a header, such as f0,f1.
-        if all(is_number(cell) for row in data[1:] or data for cell in row.cells):
+        header = len(data) > 1 or data[0].cells[:2] in (["f0", "f1"], ["c0", "c1"], ["a0", "a1"])
+        if all(is_number(cell) for row in data[header:] for cell in row.cells):
             padded = any(cell[0] == "0" for cell in cells)
-            if (padded or not all(map(is_number, cells))) and max(c.zfill(8) for c in cells) > (
-                "00000009"
-            ):
+            readings_differ = any(int(cell, 16) > 9 for cell in cells)
+            if readings_differ and (padded or not all(map(is_number, cells))):
                 raise FormatError(
                     f"{where}, line {data[0].line}: values such as {max(cells)!r} may be decimal "
                     "or hex. For hex, name the file .hex or write 0x; for decimal, drop leading "
@@ -65,10 +65,18 @@ def with_hex_prefix(where: str, rows: list[Row], declared: bool, notes: list[str
 def _without_labels(lines: Sequence[Line]) -> Sequence[Line]:
     """Drop `output[3] =`, `sample 2:` or a debugger's address, if the data lines have such."""
     last = _LABELLED.fullmatch(lines[-1][1])
-    if not last or not last[1].strip():
+    if not last or not last[2].strip():
         return lines
-    found = ((number, text, _LABELLED.fullmatch(text)) for number, text in lines)
-    return [(number, label[1].strip() if label else text) for number, text, label in found]
+    numbered = bool(re.search(r"\d", last[1]))
+
+    def unlabelled(text: str) -> str:
+        found = _LABELLED.fullmatch(text)
+        # Above numbered lines, one such as `count: 3` is a title.
+        if not found or (numbered and not re.search(r"\d", found[1])):
+            return text
+        return found[2].strip()
+
+    return [(number, unlabelled(text)) for number, text in lines]
 
 
 def _separator(where: str, lines: Sequence[str], tensor: Tensor) -> str | None:

@@ -23,7 +23,13 @@ RAW_SUFFIXES = (".bin", ".raw", ".pcm")
 _C_SUFFIXES = (".h", ".hh", ".hpp", ".c", ".cc", ".cpp", ".inc")
 _OTHER_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".dat", ".hex", ".json", ".log", "")
 _MAX_FOLDER_DEPTH = 3
-_COMMENT = re.compile(r"(?:^[ \t]*+|[ \t])(?:#(?![,;\t])|//).*", re.MULTILINE)
+# A spreadsheet's #N/A, #DIV/0! or #### is a bad value, not a comment.
+_COMMENT = re.compile(
+    r"(?:^|[ \t])(?:#(?!#*+[,;\t]|N/[AV]|NV\b|[A-Z/0]++[!?])|//|```).*", re.MULTILINE
+)
+_LOGGED_ROLE = re.compile(
+    r"^ *+(in|out)(?:put)?s?(?![a-z])[^\n:=]{0,20}[:=] *+[-\d\[]", re.IGNORECASE | re.MULTILINE
+)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _PLAIN_CHARACTERS = {0x2212: "-", 0xA0: " ", 0xFEFF: None, 0x200B: None, 0x1A: None}
 
@@ -148,6 +154,8 @@ def _read_text(where: str, text: str, is_hex: bool, request: Request) -> Values:
         return binary.from_bytes(where, data, tensor)
     text = _COMMENT.sub("", text)
     lines = _lines(where, text)
+    if len({role.lower() for role in _LOGGED_ROLE.findall(text)}) > 1:
+        raise FormatError(f"{where} logs both inputs and outputs; keep the lines of one of them")
     if printed := read_printout(where, text, tensor, notes):
         return printed
     if request.role == "label":

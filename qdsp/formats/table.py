@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from qdsp.errors import FormatError
 from qdsp.formats.cells import split_cells, with_hex_prefix
@@ -55,7 +56,8 @@ def _data_rows(
     if labels and named:
         kept = named[:1]
     else:
-        unwanted = set(named) | ({0} if _names_rows(names, rows) else set())
+        _check_column_order(where, names)
+        unwanted = set(named) | _descriptive_columns(names, rows)
         kept = [column for column in range(width) if column not in unwanted]
     if len(kept) in (0, width) or (width == tensor.size and not labels):
         return rows
@@ -93,12 +95,25 @@ def _numbers_columns(where: str, rows: Sequence[Row], tensor: Tensor) -> bool:
     )
 
 
-def _names_rows(names: Sequence[str], rows: Sequence[Row]) -> bool:
-    """Whether the first column holds names or, by its header, row numbers."""
-    column = [row.cells[0] for row in rows]
-    if names and _INDEX_NAME.fullmatch(names[0]):
-        return True
-    return bool(names or len(rows) > 1) and not any(map(is_number, column))
+def _descriptive_columns(names: Sequence[str], rows: Sequence[Row]) -> set[int]:
+    """The columns that hold only words or, by their header, row numbers."""
+    if not names and len(rows) == 1:
+        return set()
+    columns = range(len(rows[0].cells))
+    words = {k for k in columns if not any(is_number(row.cells[k]) for row in rows)}
+    return words | {0} if names and _INDEX_NAME.fullmatch(names[0]) else words
+
+
+def _check_column_order(where: str, names: Sequence[str]) -> None:
+    """Sorting columns by name puts f10 before f2."""
+    numbered = [found for name in names if (found := re.fullmatch(r"(\D++)(\d{1,9})", name))]
+    if len({found[1] for found in numbered}) == 1:
+        for left, right in pairwise(numbered):
+            if int(left[2]) > int(right[2]):
+                raise FormatError(
+                    f"{where}: column {left[0]} comes before {right[0]}; put the columns in the "
+                    "model's order, or remove the header if they are"
+                )
 
 
 def _shape(where: str, rows: Sequence[Row], tensor: Tensor) -> Shape:
