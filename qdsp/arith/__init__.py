@@ -1,0 +1,1 @@
+"""Vector primitives, and the small arithmetic steps from which output stages are made."""

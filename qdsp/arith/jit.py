@@ -1,0 +1,17 @@
+"""The options of every `@njit` in qdsp."""
+
+from typing import Any
+
+KERNEL: dict[str, Any] = {
+    # Stated, because a callee otherwise inherits it from its first caller.
+    "fastmath": False,
+    "nogil": True,
+    "error_model": "numpy",
+    # Kernels allocate nothing and are called from native code, which saves compile time.
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+
+# For whatever a kernel calls.
+INLINE: dict[str, Any] = {**KERNEL, "forceinline": True}

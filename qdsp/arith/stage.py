@@ -1,0 +1,82 @@
+"""How a kernel takes its arithmetic as a parameter.
+
+A *step* is a NamedTuple of numbers and arrays with a method `apply(self, x, at)` from one
+vector to the next. A *stage* is a tuple of steps. Numba specialises a kernel on the steps'
+classes, so the kernel is written once and each stage is inlined into it.
+"""
+
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numba import njit, typeof
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from qdsp.arith.jit import INLINE
+from qdsp.arith.memory import load_whole
+from qdsp.arith.vector import LANES, Vec
+
+Stage = tuple[Any, ...]
+Class = TypeVar("Class")
+
+
+def step(cls: Class) -> Class:
+    """Class decorator: compile the `apply` method of a NamedTuple."""
+    cls.compiled = njit(**INLINE)(cls.apply)  # type: ignore[attr-defined]
+    return cls
+
+
+@intrinsic
+def apply(typing: Any, stage: Any, value: Any, other: Any) -> Any:
+    """Run each step in turn. `other` is a Position, or a second operand."""
+    calls, result = [], value
+    for kind in stage:
+        function = typeof(kind.instance_class.compiled)
+        calls.append((function, function.get_call_type(typing, (kind, result, other), {})))
+        result = calls[-1][1].return_type
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        current = args[1]
+        for fields, call in zip(cgutils.unpack_tuple(builder, args[0]), calls, strict=True):
+            current = context.get_function(*call)(builder, (fields, current, args[2]))
+        return current
+
+    return result(stage, value, other), emit
+
+
+class Position(NamedTuple):
+    """Where a vector lies: its first lane's channel, and the values left from that lane on."""
+
+    channel: int
+    remaining: int
+
+
+class PerChannel:
+    """A step's field with one value, or one per channel. `per_channel` reads it."""
+
+    def __init__(self, values: Any, dtype: Any) -> None:
+        self.values = np.asarray(values).astype(dtype).ravel()
+
+
+@njit(**INLINE)
+def per_channel(field: Any, at: Position) -> Vec:
+    return load_whole(field, at.channel)
+
+
+class Pipeline(NamedTuple):
+    """A stage ready for a kernel: lane i of a flat array belongs to channel i % channels."""
+
+    stage: Stage
+    channels: int
+
+
+def spread(stage: Stage) -> Pipeline:
+    """Turn each PerChannel field into an array that repeats a vector past the last channel."""
+    counts = {f.values.size for fields in stage for f in fields if isinstance(f, PerChannel)}
+    (channels,) = counts - {1} or {1}
+    cycle = np.arange(channels + LANES)
+
+    def expand(field: Any) -> Any:
+        return field.values[cycle % field.values.size] if isinstance(field, PerChannel) else field
+
+    return Pipeline(tuple(type(fields)(*map(expand, fields)) for fields in stage), channels)

@@ -1,0 +1,43 @@
+"""One output per input value."""
+
+from numba import njit
+
+from qdsp.arith.jit import INLINE, KERNEL
+from qdsp.arith.memory import load, store
+from qdsp.arith.stage import Pipeline, Position, Stage, apply
+from qdsp.arith.vector import LANES
+from qdsp.tensor import Array
+
+
+@njit(**INLINE)
+def _advance(channel: int, step: int, channels: int) -> int:
+    channel += step
+    return channel - channels if channel >= channels else channel
+
+
+@njit(**KERNEL)
+def transform(x: Array, pipeline: Pipeline, out: Array) -> None:
+    """out[i] = stage(x[i])."""
+    stage, channels = pipeline
+    channel, step = 0, LANES % channels
+    for i in range(0, out.size, LANES):
+        store(out, i, apply(stage, load(x, i), Position(channel, out.size - i)))
+        channel = _advance(channel, step, channels)
+
+
+@njit(**KERNEL)
+def combine(
+    left: Array,
+    left_stage: Stage,
+    right: Array,
+    right_stage: Stage,
+    join: Stage,
+    stage: Stage,
+    out: Array,
+) -> None:
+    """out[i] = stage(join(left_stage(left[i]), right_stage(right[i]))), all on one channel."""
+    for i in range(0, out.size, LANES):
+        at = Position(0, out.size - i)
+        first = apply(left_stage, load(left, i), at)
+        second = apply(right_stage, load(right, i), at)
+        store(out, i, apply(stage, apply(join, first, second), at))

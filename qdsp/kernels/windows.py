@@ -1,0 +1,72 @@
+"""Sums over windows, one tap after another, with one output channel per lane.
+
+Tap t of output position m lies at x[rows[m] + taps[t]]. Weights are [panel, tap, lane]. The sums
+have the type of `start` and are taken in the order of `taps`, so float32 ones are reproducible.
+`x`, `start` and `sums` have a vector of room at their ends. Panels run last to first, as in `matmul`.
+"""
+
+from numba import njit
+
+from qdsp.arith.jit import KERNEL
+from qdsp.arith.memory import load_whole, store_whole
+from qdsp.arith.stage import Stage, apply
+from qdsp.arith.vector import LANES, cast
+from qdsp.tensor import Array
+
+# `rows` is padded to a multiple of this many positions, which share each load of the weights.
+POSITIONS = 4
+
+
+@njit(**KERNEL)
+def depthwise_sums(
+    x: Array, rows: Array, taps: Array, weights: Array, start: Array, channels: int, sums: Array
+) -> None:
+    """Each channel reads its own input channel."""
+    for channel in range((channels - 1) // LANES * LANES, -1, -LANES):
+        for m in range(0, rows.size, POSITIONS):
+            a = b = c = d = load_whole(start, channel)
+            first, second, third, fourth = rows[m], rows[m + 1], rows[m + 2], rows[m + 3]
+            at = channel * taps.size
+            for tap in taps:
+                weight = cast(load_whole(weights, at), start)
+                a += cast(load_whole(x, first + channel + tap), start) * weight
+                b += cast(load_whole(x, second + channel + tap), start) * weight
+                c += cast(load_whole(x, third + channel + tap), start) * weight
+                d += cast(load_whole(x, fourth + channel + tap), start) * weight
+                at += LANES
+            store_whole(sums, m * channels + channel, a)
+            store_whole(sums, (m + 1) * channels + channel, b)
+            store_whole(sums, (m + 2) * channels + channel, c)
+            store_whole(sums, (m + 3) * channels + channel, d)
+
+
+@njit(**KERNEL)
+def ordered_sums(
+    x: Array, rows: Array, taps: Array, weights: Array, start: Array, channels: int, sums: Array
+) -> None:
+    """Every channel reads the same inputs: a matrix product in int64 or in ordered float32."""
+    for channel in range((channels - 1) // LANES * LANES, -1, -LANES):
+        for m in range(0, rows.size, 2):
+            a = b = load_whole(start, channel)
+            first, second = rows[m], rows[m + 1]
+            at = channel * taps.size
+            for tap in taps:
+                weight = cast(load_whole(weights, at), start)
+                a += cast(x[first + tap], start) * weight
+                b += cast(x[second + tap], start) * weight
+                at += LANES
+            store_whole(sums, m * channels + channel, a)
+            store_whole(sums, (m + 1) * channels + channel, b)
+
+
+@njit(**KERNEL)
+def reduce_windows(
+    x: Array, rows: Array, taps: Array, starts: Array, join: Stage, channels: int, sums: Array
+) -> None:
+    """Join each channel's taps, from starts[m] on and in its type. `rows` needs no padding."""
+    for m in range(rows.size):
+        for channel in range(0, channels, LANES):
+            value = cast(starts[m], starts)
+            for tap in taps:
+                value = apply(join, value, cast(load_whole(x, rows[m] + channel + tap), starts))
+            store_whole(sums, m * channels + channel, value)

@@ -1,0 +1,99 @@
+"""A kernel's arguments as data: their types, and the words that native code reads them from."""
+
+import math
+import struct
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numba import from_dtype, types
+
+from qdsp.tensor import Array, Shape
+
+# Slot 0 has the base address 0, for constants.
+CONSTANTS, SCRATCH, TALLIES, FIRST_ARRAY = range(4)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An array whose address is known only when a program runs: an offset into a slot."""
+
+    slot: int
+    offset: int
+    shape: Shape
+    dtype: np.dtype[Any]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def reshape(self, shape: Shape) -> "Buffer":
+        assert math.prod(shape) == self.size, (shape, self.shape)
+        return Buffer(self.slot, self.offset, shape, self.dtype)
+
+    def ravel(self) -> "Buffer":
+        return self.reshape((self.size,))
+
+    def view(self, dtype: Any) -> "Buffer":
+        """The same bytes, flat, as another type."""
+        dtype = np.dtype(dtype)
+        return replace(self, shape=(self.nbytes // dtype.itemsize,), dtype=dtype)
+
+    def __getitem__(self, index: int | slice) -> "Buffer":
+        """Along the first axis, without a step."""
+        rows, rest = range(self.shape[0]), self.shape[1:]
+        if isinstance(index, slice):
+            assert index.step is None
+            first, shape = rows[index].start, (len(rows[index]), *rest)
+        else:
+            first, shape = rows[index], rest
+        offset = self.offset + first * math.prod(rest) * self.dtype.itemsize
+        return Buffer(self.slot, offset, shape, self.dtype)
+
+
+# What a kernel can read: a buffer, or a constant.
+Operand = Buffer | Array
+
+_DOUBLE, _WORD = struct.Struct("d"), struct.Struct("q")
+
+
+def flatten(value: Any, words: list[int], constants: list[Array]) -> Any:
+    """Append `value` as Numba's calling convention orders it, and describe its type.
+
+    Arrays reach kernels flat. A pointer takes two words, a slot and an offset.
+    """
+    if isinstance(value, Buffer | np.ndarray):
+        if isinstance(value, Buffer):
+            slot, offset = value.slot, value.offset
+        else:
+            constants.append(np.require(value, requirements="CA"))
+            slot, offset = CONSTANTS, constants[-1].ctypes.data
+        size, itemsize = value.size, value.dtype.itemsize
+        # Null owner and parent, then the count, item size, data, shape and stride.
+        words += (0, 0, 0, 0, size, itemsize, slot, offset, size, itemsize)
+        return value.dtype.name + "[]"
+    if isinstance(value, tuple):
+        return (type(value), *(flatten(item, words, constants) for item in value))
+    if isinstance(value, float | np.floating):
+        words += _WORD.unpack(_DOUBLE.pack(value))
+    else:
+        words.append(value.__index__() if not isinstance(value, np.bool_) else int(value))
+    return np.dtype(type(value)).name
+
+
+def numba_type(description: Any) -> Any:
+    if isinstance(description, tuple):
+        cls, *items = description
+        return types.BaseTuple.from_types([numba_type(item) for item in items], cls)
+    scalar = from_dtype(np.dtype(description.removesuffix("[]")))
+    return scalar[::1] if description.endswith("[]") else scalar
+
+
+def classes_in(description: Any) -> set[type]:
+    if not isinstance(description, tuple):
+        return set()
+    return {description[0]}.union(*map(classes_in, description[1:])) - {tuple}

@@ -1,0 +1,113 @@
+"""Gives any `@njit` kernel one C signature: `int call(int64 *words, int64 *bases)`.
+
+Numba compiles the kernel. A small adapter, written here in LLVM IR, reads the kernel's address
+and arguments from `words` and turns each (slot, offset) pair into a pointer.
+"""
+
+import os
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba.core.compiler_lock import global_compiler_lock
+
+from qdsp.errors import QdspValueError
+from qdsp.native import cache
+from qdsp.native.arguments import classes_in, numba_type
+
+_WORD = ir.IntType(64)
+_ADAPTER = "call_kernel"
+
+
+class Entry(NamedTuple):
+    adapter: int
+    kernel: int
+    # Owns the code. One engine per kernel, so that no two symbols can clash.
+    engine: Any
+
+
+_entries: dict[Any, Entry] = {}
+
+if hasattr(os, "register_at_fork"):
+    # A child forked during another thread's compilation would inherit a lock that nobody frees.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def entry(kernel: Any, description: tuple[Any, ...]) -> Entry:
+    """The machine code of `kernel` for the argument types that `flatten` described."""
+    key = (kernel, description)
+    if key not in _entries:
+        with global_compiler_lock:
+            if key not in _entries:
+                _entries[key] = _load(*_object_code(kernel, description))
+    return _entries[key]
+
+
+def _object_code(kernel: Any, description: tuple[Any, ...]) -> list[bytes]:
+    if numba.config.DISABLE_JIT:
+        raise QdspValueError("NUMBA_DISABLE_JIT is set, but qdsp's kernels need it unset")
+    if not all(cache.covers(part.__module__) for part in (kernel, *classes_in(description))):
+        return _compile(kernel, description)
+    key = f"{kernel.__module__}.{kernel.__name__}{description}"
+    parts = cache.read(key)
+    if parts is None:
+        parts = _compile(kernel, description)
+        cache.write(key, parts)
+    return parts
+
+
+def _compile(kernel: Any, description: tuple[Any, ...]) -> list[bytes]:
+    signature = tuple(numba_type(description))
+    kernel.compile(signature)
+    result = kernel.overloads[signature]
+    function = result.target_context.call_conv.get_function_type(
+        result.signature.return_type, signature
+    )
+    adapter = _target_machine().emit_object(llvm.parse_assembly(str(_adapter(function))))
+    _name, _kind, (code, _bitcode) = result.library.serialize_using_object_code()
+    return [result.fndesc.llvm_func_name.encode(), code, adapter]
+
+
+def _adapter(kernel: ir.FunctionType) -> ir.Module:
+    module = ir.Module()
+    module.triple = llvm.get_process_triple()
+    signature = ir.FunctionType(kernel.return_type, [_WORD.as_pointer()] * 2)
+    function = ir.Function(module, signature, _ADAPTER)
+    builder = ir.IRBuilder(function.append_basic_block())
+    words, bases = function.args
+    positions = iter(range(2 * len(kernel.args)))
+
+    def next_word() -> Any:
+        return builder.load(builder.gep(words, [_WORD(next(positions))]))
+
+    def next_argument(kind: Any) -> Any:
+        if isinstance(kind, ir.PointerType):
+            base = builder.load(builder.gep(bases, [next_word()]))
+            return builder.inttoptr(builder.add(base, next_word()), kind)
+        if isinstance(kind, ir.IntType):
+            return builder.trunc(next_word(), kind)
+        return builder.fptrunc(builder.bitcast(next_word(), ir.DoubleType()), kind)
+
+    address = builder.inttoptr(next_word(), kernel.as_pointer())
+    # Numba's first two parameters receive the result and any exception.
+    unused = [builder.bitcast(builder.alloca(_WORD), kind) for kind in kernel.args[:2]]
+    builder.ret(builder.call(address, unused + [next_argument(kind) for kind in kernel.args[2:]]))
+    return module
+
+
+def _target_machine() -> Any:
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+
+
+def _load(symbol: bytes, code: bytes, adapter: bytes) -> Entry:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    for data in (code, adapter):
+        engine.add_object_file(llvm.ObjectFileRef.from_data(data))
+    engine.finalize_object()
+    address = engine.get_function_address
+    return Entry(address(_ADAPTER), address(symbol.decode()), engine)
