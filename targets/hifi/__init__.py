@@ -1,0 +1,26 @@
+"""What the runtimes give on a HiFi core with nnlib. None of it has been confirmed on a DSP."""
+
+from typing import ClassVar
+
+from qdsp.registry import Call, Options, Resolution, Target
+from qdsp_targets.hifi import executorch
+
+
+class HiFi(Target):
+    """ExecuTorch and TFLite Micro as built for a Cadence HiFi core with nnlib."""
+
+    options: ClassVar = {
+        "revision": ("2025-01", "2026-08"),
+        "multipliers": ("float64", "float32"),
+        "rounding": ("double", "single"),
+        "accumulate": ("saturate", "nnlib", "wrap"),
+        "core": ("hifi4", "hifi5"),
+    }
+
+    def resolve(self, call: Call, options: Options) -> Resolution:
+        return _RUNTIMES[call.runtime](call, options)
+
+
+_RUNTIMES = {
+    "executorch": executorch.resolve,
+}

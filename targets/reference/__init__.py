@@ -1,0 +1,24 @@
+"""The portable kernels: ExecuTorch's generic Cadence ones, and TFLite Micro's."""
+
+from typing import ClassVar
+
+from qdsp.registry import Call, Options, Resolution, Target
+from qdsp_targets.reference import executorch
+
+
+class Reference(Target):
+    """ExecuTorch's reference Cadence kernels, and TFLite Micro's portable kernels."""
+
+    options: ClassVar = {
+        "revision": ("2025-01", "2026-08"),
+        "multipliers": ("float64", "float32"),
+        "rounding": ("double", "single"),
+    }
+
+    def resolve(self, call: Call, options: Options) -> Resolution:
+        return _RUNTIMES[call.runtime](call, options)
+
+
+_RUNTIMES = {
+    "executorch": executorch.resolve,
+}

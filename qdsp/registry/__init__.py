@@ -1,0 +1,27 @@
+"""What a target is, and how a call finds one. Everything that a target's author imports is here."""
+
+from qdsp.arith.stage import PerChannel, per_channel, step
+from qdsp.registry.backend import Backend, BackendLike, current_backend, get_backend, use_backend
+from qdsp.registry.catalog import backends, register_target
+from qdsp.registry.rules import Rescale, Rules, Scale
+from qdsp.registry.target import Call, Options, Resolution, Target
+
+__all__ = [
+    "Backend",
+    "BackendLike",
+    "Call",
+    "Options",
+    "PerChannel",
+    "Rescale",
+    "Resolution",
+    "Rules",
+    "Scale",
+    "Target",
+    "backends",
+    "current_backend",
+    "get_backend",
+    "per_channel",
+    "register_target",
+    "step",
+    "use_backend",
+]

@@ -1,0 +1,195 @@
+"""A backend is a target with options and overrides. This module parses, prints and picks one."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from qdsp.errors import QdspTypeError, QdspValueError
+from qdsp.registry.catalog import find_target, parsed
+from qdsp.registry.target import Call, Options, Resolution
+
+# Options whose default depends on the call, so that stating even the first value means something.
+_CONTEXTUAL = {"revision"}
+
+
+class Backend:
+    """Made by `get_backend`. `str(backend)` is accepted wherever a backend is."""
+
+    def __init__(self, name: str, options: Options, overrides: Mapping[Any, "Backend"]) -> None:
+        self.name = name
+        self._target = find_target(name)
+        self._stated = self._checked(options)
+        self._overrides = dict(overrides)
+        self._text = _format(name, self._stated, self._overrides)
+        # Tells apart two targets that were registered, one after the other, under one name.
+        self.key: tuple[Any, ...] = (self._text, self._target, *(b.key for b in overrides.values()))
+
+    def _checked(self, options: Options) -> dict[str, str]:
+        known = self._target.options
+        for option, value in options.items():
+            if option not in known:
+                valid = f"its options are {', '.join(known)}" if known else "it takes none"
+                raise QdspValueError(f"backend {self.name!r} has no option {option!r}; {valid}")
+            if value not in known[option]:
+                raise QdspValueError(
+                    f"option {option} of {self.name!r} is {value!r}; "
+                    f"use one of {', '.join(known[option])}"
+                )
+        return {
+            option: options[option]
+            for option, values in known.items()
+            if option in options and (options[option] != values[0] or option in _CONTEXTUAL)
+        }
+
+    @property
+    def choices(self) -> dict[str, tuple[str, ...]]:
+        """The values that each option can take, the default first."""
+        return dict(self._target.options)
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Every option's value, as an operator call sees it."""
+        return self._options({})
+
+    @property
+    def overrides(self) -> dict[int | str, "Backend"]:
+        return dict(self._overrides)
+
+    def _options(self, defaults: Options) -> dict[str, str]:
+        return {
+            option: self._stated.get(option) or defaults.get(option, values[0])
+            for option, values in self._target.options.items()
+        }
+
+    def spelled_out(self, defaults: Options | None = None) -> str:
+        """The string form with every option, given the defaults that a model sets."""
+        overrides = {key: other.spelled_out(defaults) for key, other in self._overrides.items()}
+        return _format(self.name, self._options(defaults or {}), overrides)
+
+    def resolve(self, call: Call) -> Resolution:
+        """Ask the target. An override for the layer beats one for its operator."""
+        chosen = self._overrides.get(call.index) or self._overrides.get(call.op) or self
+        options = chosen._options(call.defaults)
+        resolution = chosen._target.resolve(call, options)
+        if not isinstance(resolution, Resolution):
+            raise QdspTypeError(
+                f"target {chosen.name!r} answered {resolution!r} for {call.op}; return a Resolution"
+            )
+        return replace(resolution, backend=_format(chosen.name, options, {}))
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"get_backend({self._text!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Backend) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> frozenset[str]:
+        return frozenset(self._text.split(";"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return get_backend, (self._text,)
+
+
+BackendLike = Backend | str | None
+
+_context: ContextVar[Backend | None] = ContextVar("qdsp_backend", default=None)
+
+
+def _format(name: str, options: Options, overrides: Mapping[Any, Any]) -> str:
+    settings = ",".join(f"{option}={value}" for option, value in options.items())
+    head = f"{name}:{settings}" if settings else name
+    return ";".join([head, *(f"{key}={backend}" for key, backend in overrides.items())])
+
+
+def _pairs(items: list[str], text: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for item in filter(str.strip, items):
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if not (key and equals and value) or key in pairs:
+            raise QdspValueError(
+                f"backend {text!r} has {item!r} where one new NAME=VALUE belongs; "
+                "write it like 'hifi:rounding=single,core=hifi5;7=reference'"
+            )
+        pairs[key] = value
+    return pairs
+
+
+def _parse(text: str) -> Backend:
+    head, *overrides = text.split(";")
+    name, _, options = head.partition(":")
+    return Backend(
+        name.strip(), _pairs(options.split(","), text), _overrides(_pairs(overrides, text))
+    )
+
+
+def _overrides(given: Any) -> dict[int | str, Backend]:
+    if not isinstance(given, Mapping):
+        raise QdspTypeError(f"overrides is {given!r}; give a dict such as {{7: 'reference'}}")
+    overrides: dict[int | str, Backend] = {}
+    for key, value in given.items():
+        text = str(key)
+        if isinstance(key, bool) or not isinstance(key, str | Integral) or set(text) & set(";=-"):
+            raise QdspValueError(f"overrides has the key {key!r}; use a layer's number or operator")
+        backend = get_backend(value)
+        if backend.overrides:
+            raise QdspValueError(
+                f"the override for {key!r} has overrides of its own; list them flat"
+            )
+        overrides[int(text) if text.isdecimal() else text] = backend
+    return overrides
+
+
+def get_backend(
+    name: BackendLike = None,
+    *,
+    overrides: Mapping[Any, Backend | str] | None = None,
+    **options: str,
+) -> Backend:
+    """A backend from its name or string form, or the one in force if `name` is None.
+
+    `overrides` maps a layer's number, or an operator's name, to the backend for that alone.
+    """
+    base = current_backend(name)
+    if overrides is None and not options:
+        return base
+    merged = base._overrides | _overrides({} if overrides is None else overrides)
+    return Backend(base.name, base._stated | options, merged)
+
+
+def current_backend(keyword: BackendLike) -> Backend:
+    """The keyword beats the context, which beats QDSP_BACKEND, which beats "reference"."""
+    if keyword is None:
+        return _context.get() or _from_environment()
+    if isinstance(keyword, str):
+        return parsed.get(keyword) or parsed.setdefault(keyword, _parse(keyword))
+    if isinstance(keyword, Backend):
+        return keyword
+    raise QdspTypeError(f"backend is {keyword!r}; give a name such as 'hifi', or get_backend(...)")
+
+
+def _from_environment() -> Backend:
+    try:
+        return current_backend(os.environ.get("QDSP_BACKEND") or "reference")
+    except QdspValueError as error:
+        raise QdspValueError(f"QDSP_BACKEND: {error}") from None
+
+
+@contextlib.contextmanager
+def use_backend(backend: Backend | str, **options: Any) -> Iterator[Backend]:
+    """Make `backend` the default inside the block, for this thread or async task alone."""
+    chosen = get_backend(backend, **options)
+    token = _context.set(chosen)
+    try:
+        yield chosen
+    finally:
+        _context.reset(token)

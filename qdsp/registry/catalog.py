@@ -1,0 +1,66 @@
+"""The targets that exist: those of the entry-point group, and those registered by hand."""
+
+import functools
+import re
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from qdsp.errors import QdspTypeError, QdspValueError
+from qdsp.registry.target import Target
+
+_GROUP = "qdsp.targets"
+_loaded: dict[str, Target] = {}
+# Backends by their string form. They hold targets, so a registration empties this.
+parsed: dict[str, Any] = {}
+
+
+@functools.cache
+def _installed() -> dict[str, set[EntryPoint]]:
+    found: dict[str, set[EntryPoint]] = {}
+    for point in entry_points(group=_GROUP):
+        found.setdefault(point.name, set()).add(point)
+    return found
+
+
+def backends() -> list[str]:
+    """The names of all targets."""
+    return sorted({*_installed(), *_loaded})
+
+
+def register_target(name: str, target: type[Target]) -> None:
+    """Add a target to this process, as in a notebook. A second call with that name replaces it."""
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
+        raise QdspValueError(f"name is {name!r}; use letters, digits, '_', '.' and '-'")
+    if name in _installed():
+        raise QdspValueError(f"name is {name!r}, which an installed target has; choose another")
+    _loaded[name] = _instantiate(name, target)
+    parsed.clear()
+
+
+def find_target(name: str) -> Target:
+    if name not in _loaded:
+        _loaded.setdefault(name, _load(name))
+    return _loaded[name]
+
+
+def _load(name: str) -> Target:
+    points = _installed().get(name)
+    if not points:
+        known = ", ".join(backends()) or "none, because qdsp is not installed (pip install .)"
+        raise QdspValueError(f"there is no backend {name!r}; the backends are {known}")
+    sources = " and ".join(sorted(point.value for point in points))
+    if len(points) > 1:
+        raise QdspValueError(f"backend {name!r} is provided by {sources}; uninstall one")
+    try:
+        target = next(iter(points)).load()
+    except Exception as error:
+        raise QdspValueError(
+            f"backend {name!r} failed to load from {sources} ({error!r}); repair or uninstall it"
+        ) from error
+    return _instantiate(name, target)
+
+
+def _instantiate(name: str, target: type[Target]) -> Target:
+    if not (isinstance(target, type) and issubclass(target, Target)):
+        raise QdspTypeError(f"target {name!r} is {target!r}; give a subclass of Target")
+    return target()

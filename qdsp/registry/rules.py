@@ -1,0 +1,126 @@
+"""The named rules in which targets differ.
+
+Any mixture of rules can be run. That is how a mismatch is explained: swap one, and see whether
+the value moves.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args, get_origin
+
+import numpy as np
+
+from qdsp.errors import QdspValueError
+from qdsp.tensor import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """The real number first * second / divisor. Each part is one number or one per channel.
+
+    It is kept in parts because runtimes round them at different points.
+    """
+
+    first: Any = 1.0
+    second: Any = 1.0
+    divisor: Any = 1.0
+    # The Q31 multiplier and the shift, where the caller gave those and no real scale.
+    fixed: tuple[Array, Array] | None = None
+
+    @classmethod
+    def from_fixed(cls, multiplier: Any, shift: Any) -> "Scale":
+        multiplier, shift = np.broadcast_arrays(np.int64(multiplier), np.int64(shift))
+        return cls(np.ldexp(multiplier, np.int32(shift - 31)), fixed=(multiplier, shift))
+
+    @property
+    def real(self) -> Array:
+        return np.asarray(np.float64(self.first) * self.second / self.divisor)
+
+
+@dataclass(frozen=True, eq=False)
+class Rescale:
+    """What an output stage must do: clamp(round(x * scale) + zero_point, low, high)."""
+
+    scale: Scale
+    zero_point: int
+    low: int
+    high: int
+
+    @classmethod
+    def to(cls, dtype: Any, scale: Scale, zero_point: int = 0) -> "Rescale":
+        """Clamped to the whole range of an integer type."""
+        return cls(scale, zero_point, int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+def _rule(default: Any, cause: str) -> Any:
+    return field(default=default, metadata={"cause": cause})
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The arithmetic of one call. The defaults are exact.
+
+    Each field names the cause that it stands for. Where several would explain a mismatch, the
+    earlier field is the more telling.
+    """
+
+    # Arguments that are not used, or of which only the first channel's is.
+    ignored: frozenset[str] = _rule(frozenset(), "ignored_parameter")
+    # Faults that an operator can imitate by name, such as "narrow_difference".
+    quirks: frozenset[str] = _rule(frozenset(), "upstream_defect")
+    # A target's own rescaling: returns the steps from a value to its clamped int32 result.
+    custom: Callable[[Rescale], tuple[Any, ...]] | None = _rule(None, "custom_stage")
+    # What a sum past 32 bits does. "saturate" is sat32(sat32(dot) + bias).
+    accumulator: Literal["unbounded", "wrap", "saturate"] = _rule(
+        "unbounded", "accumulator_overflow"
+    )
+    # What a positive shift does to a 32-bit value before it is multiplied.
+    left_shift: Literal["unbounded", "wrap", "saturate"] = _rule("unbounded", "shift_overflow")
+    # Whether a function is evaluated in real numbers, or by a runtime's integer algorithm.
+    method: Literal["real", "fixed_point", "nnlib"] = _rule("real", "approximation")
+    # "double" rounds after the multiply, and again after the right shift.
+    rounding: Literal["single", "double"] = _rule("single", "double_rounding")
+    # In a pair, the first rule is the multiply's and the second the right shift's, if it has one.
+    ties: Literal["even", "away", "up", "down", "up_then_away", "down_then_away"] = _rule(
+        "even", "tie_rule"
+    )
+    # Whether the zero point is added before or after rounding.
+    zero_point: Literal["after", "before"] = _rule("after", "zero_point_order")
+    # How the scale becomes a number. docs/arithmetic.md defines each form.
+    multiplier: Literal[
+        "real",
+        "float32",
+        "float32_reciprocal",
+        "float32_division",
+        "q31",
+        "q31_float32_product",
+        "q31_float32",
+        "q31_truncated",
+        "q15",
+    ] = _rule("real", "multiplier_precision")
+    # The type in which a value is scaled. "paired_float32" is HiFi's vector unit, which takes two
+    # values at a time and fuses multiply and add; an odd last value is left to plain float32.
+    precision: Literal["exact", "float64", "float32", "paired_float32"] = _rule(
+        "exact", "float_precision"
+    )
+    # Whether products are summed as integers, or one by one in float32.
+    summation: Literal["integer", "float32"] = _rule("integer", "float_precision")
+    # The type of dequantized values. "mixed" is float32 with float64 statistics.
+    floats: Literal["float64", "mixed", "float32"] = _rule("float64", "float_precision")
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise QdspValueError(
+                    f"rule {name} is {getattr(self, name)!r}; use one of {', '.join(choices)}"
+                )
+
+    @property
+    def float_type(self) -> type[np.floating[Any]]:
+        return np.float64 if self.floats == "float64" else np.float32
+
+
+_CHOICES = {f.name: get_args(f.type) for f in fields(Rules) if get_origin(f.type) is Literal}
+
+# From each rule's name to its cause, the most telling first.
+CAUSES: dict[str, str] = {rule.name: rule.metadata["cause"] for rule in fields(Rules)}

@@ -1,0 +1,142 @@
+"""Which code ExecuTorch's HiFi convolutions run. In each function the first match wins."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qdsp.registry import Call, Options, Resolution
+from qdsp_targets.hifi.fallback import falls_back, intended, not_modelled
+from qdsp_targets.hifi.fixed_point import nnlib
+from qdsp_targets.reference.executorch import AWAY, undefined
+
+_CONV = "conv2d_per_chan_sym8sxasym8s"
+_DEPTHWISE = "conv2d_depthwise_per_chan_sym8sxasym8s"
+_LOOP = Resolution(
+    "HiFi's plain C convolution",
+    "recorded",
+    replace(AWAY, multiplier="float32_reciprocal", summation="float32"),
+)
+
+
+def convolution(call: Call, options: Options) -> Resolution:
+    if call["input"].dtype == np.int16:
+        return falls_back(call, options)
+    if call.suffix and "conv2d" in call.op:
+        return _type_suffixed(call, options)
+    return _LAYOUTS[call.op](call, options)
+
+
+def _unsigned(call: Call) -> bool:
+    return call["input"].dtype == np.uint8
+
+
+def _above_one(call: Call, *names: str) -> bool:
+    """The 1-D operators use the last entry of each list."""
+    used = slice(-1, None) if "conv1d" in call.op else slice(None)
+    return any(value > 1 for name in names for value in call[name][used])
+
+
+def _conv2d_nhwc(call: Call, options: Options) -> Resolution:
+    if _above_one(call, "dilation"):
+        return _LOOP
+    if _unsigned(call) or call["weight_zero_point"]:
+        return falls_back(call, options)
+    if call["groups"] == 1:
+        return _on_nnlib(_CONV, call, options)
+    if call["weight"].ndim == 3:
+        return _on_nnlib(_DEPTHWISE, call, options)
+    return falls_back(call, options)
+
+
+def _conv2d_nchw(call: Call, options: Options) -> Resolution:
+    if _above_one(call, "dilation"):
+        return _LOOP
+    if call["groups"] == 1:
+        return _on_nnlib("conv2d_std_asym8uxasym8u" if _unsigned(call) else _CONV, call, options)
+    if call["groups"] == call["input"].shape[1]:
+        function = "conv2d_depthwise_asym8uxasym8u" if _unsigned(call) else _DEPTHWISE
+        return _on_nnlib(function, call, options)
+    return intended(call, options, "HiFi leaves the output of a grouped convolution unwritten")
+
+
+def _conv1d_ncl(call: Call, options: Options) -> Resolution:
+    if _above_one(call, "dilation", "stride") or (_unsigned(call) and call["groups"] > 1):
+        return falls_back(call, options)
+    return _on_nnlib("conv1d_std_asym8uxasym8u" if _unsigned(call) else _CONV, call, options)
+
+
+def _conv1d_nlc(call: Call, options: Options) -> Resolution:
+    if _above_one(call, "dilation", "stride") or call["groups"] > 1:
+        return falls_back(call, options)
+    if call["padding"][-1]:
+        return not_modelled(call, options, "nnlib with the padding on the wrong axis").with_defect(
+            "HiFi appears to pad the wrong axis, and what it then gives is not modelled; qdsp used "
+            "the reference arithmetic"
+        )
+    return _on_nnlib("conv1d_std_asym8uxasym8u" if _unsigned(call) else _CONV, call, options)
+
+
+def _depthwise_conv1d_nlc(call: Call, options: Options) -> Resolution:
+    if _above_one(call, "dilation"):
+        return falls_back(call, options)
+    return _on_nnlib(_DEPTHWISE, call, options)
+
+
+def _type_suffixed(call: Call, options: Options) -> Resolution:
+    if call.suffix.startswith("dilated"):
+        return _LOOP
+    if call.suffix.startswith("depthwise"):
+        return _on_nnlib(_DEPTHWISE, call, options)
+    if call["groups"] > 1:
+        return intended(call, options, "this type-suffixed HiFi kernel aborts unless groups is 1")
+    resolution = _on_nnlib(_CONV, call, options)
+    if call.op.endswith("nhwc"):
+        return undefined(resolution, "this type-suffixed HiFi kernel reads its shapes as if nchw")
+    return resolution
+
+
+def _on_nnlib(function: str, call: Call, options: Options) -> Resolution:
+    resolution = replace(
+        nnlib(function, options, evidence="inferred"),
+        note="the sums are taken to wrap, and uint8 to follow nnlib's uint8 matmul",
+    )
+    resolution = _own_multiplier(resolution, call)
+    if function.endswith("asym8u"):
+        return resolution
+    if _unsigned(call):
+        if max(call["input_zero_point"], call["out_zero_point"]) > 127:
+            return resolution.with_rejection(
+                "HiFi passes uint8 to an int8 function, which rejects a zero point above 127; qdsp "
+                "gives the intended value"
+            )
+        resolution = resolution.with_rules(quirks=frozenset({"signed_bytes"})).with_defect(
+            "HiFi passes uint8 bytes to an int8 function, and so does this result"
+        )
+    if not call["weight_zero_point"]:
+        return resolution
+    return resolution.with_rules(ignored=frozenset({"weight_zero_point"})).with_defect(
+        "HiFi drops weight_zero_point, and so does this result; quantize the weight symmetrically"
+    )
+
+
+def _own_multiplier(resolution: Resolution, call: Call) -> Resolution:
+    """HiFi truncates the scale to Q31 with no shift, which holds only scales below 1."""
+    with np.errstate(over="ignore"):
+        scale = np.float32(call["bias_scale"]) * (np.float32(1) / np.float32(call["out_scale"]))
+    truncated = resolution.with_rules(multiplier="q31_truncated")
+    if scale < 1:
+        return truncated
+    cause = f"bias_scale / out_scale is {scale:g}, and HiFi's multiplier holds only less than 1"
+    if call.op in ("quantized_conv1d_ncl", "quantized_conv1d_nlc"):
+        return truncated.with_defect(f"{cause}, so it scales by just under 1, as this result does")
+    return undefined(resolution, cause)
+
+
+_LAYOUTS = {
+    "quantized_conv2d_nhwc": _conv2d_nhwc,
+    "quantized_conv2d_nchw": _conv2d_nchw,
+    "quantized_conv1d_ncl": _conv1d_ncl,
+    "quantized_conv1d_nlc": _conv1d_nlc,
+    "quantized_depthwise_conv1d_ncl": falls_back,
+    "quantized_depthwise_conv1d_nlc": _depthwise_conv1d_nlc,
+}

@@ -1,0 +1,160 @@
+"""Which code ExecuTorch's HiFi operators run."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from qdsp.registry import Call, Options, Resolution
+from qdsp_targets.hifi.convolution import convolution
+from qdsp_targets.hifi.fallback import asym, falls_back, intended
+from qdsp_targets.hifi.fixed_point import QUANTIZE, matrix_vector, nnlib
+from qdsp_targets.reference import executorch as reference
+from qdsp_targets.reference.executorch import AWAY, aborts, undefined
+
+
+def resolve(call: Call, options: Options) -> Resolution:
+    return _OPERATORS.get(call.op, falls_back)(call, options)
+
+
+def _no_kernel(call: Call, options: Options) -> Resolution:
+    note = "HiFi has no kernel for this; firmware must register the reference one, which qdsp ran"
+    return replace(falls_back(call, options), evidence="inferred", note=note)
+
+
+def _quantize(call: Call, options: Options) -> Resolution:
+    dtype = call.outputs[0].dtype
+    if dtype == np.int8:
+        note = "the tie rule, and the result for NaN, are inferred"
+        resolution = Resolution("xa_nn_elm_quantize_f32_asym8s", "inferred", QUANTIZE, note)
+    else:
+        note = (
+            "recorded with stand-ins for the vector instructions, taken to fuse and to round away"
+        )
+        rules = replace(AWAY, precision="paired_float32")
+        resolution = Resolution("HiFi quantize_per_tensor", "inferred", rules, note)
+    limits = np.iinfo(dtype)
+    whole = call["quant_min"] in (None, limits.min) and call["quant_max"] in (None, limits.max)
+    if options["revision"] == "2026-08" and not whole and not call.suffix:
+        return aborts(resolution, f"a quant_min or quant_max inside the range of {dtype}")
+    return _misbound(resolution, call, dtype, "asym16u")
+
+
+def _dequantize(call: Call, options: Options) -> Resolution:
+    dtype = call["input"].dtype
+    if dtype == np.int8:
+        return Resolution("xa_nn_elm_dequantize_asym8s_f32", "read from source", QUANTIZE)
+    note = "recorded with stand-ins for the vector instructions"
+    rules = replace(AWAY, precision="paired_float32")
+    resolution = Resolution("HiFi dequantize_per_tensor", "inferred", rules, note)
+    return _misbound(resolution, call, dtype, "asym32s")
+
+
+def _misbound(resolution: Resolution, call: Call, dtype: np.dtype, suffix: str) -> Resolution:
+    if call.suffix == suffix or (call.suffix == "asym16s" and dtype == np.uint16):
+        return undefined(resolution, f"upstream binds this name to the int16 kernel, not {dtype}")
+    return resolution
+
+
+def _matrix_kernel(call: Call, options: Options, x: str, weight: str) -> Resolution:
+    """The 8-bit matmul, or what stands in for it with int16."""
+    if call[x].dtype != np.int16:
+        kind = asym(call[x])
+        return nnlib(f"matmul_{kind}x{kind}_{kind}", options, left_shift="wrap")
+    handed_over = options["revision"] == "2026-08" and call[weight].dtype == np.int8
+    if handed_over or call.op == "quantized_matmul":
+        return falls_back(call, options)
+    return intended(call, options, f"HiFi aborts on int16 inputs with {call[weight].dtype} weights")
+
+
+def _linear(call: Call, options: Options) -> Resolution:
+    resolution = _matrix_kernel(call, options, "src", "weight")
+    return _first_channel_only(resolution, call) if resolution.on_nnlib else resolution
+
+
+def _fully_connected(call: Call, options: Options) -> Resolution:
+    src = call["src"]
+    if src.dtype == np.int16:
+        return intended(call, options, "HiFi aborts on int16 in this operator")
+    kind = asym(src)
+    function = f"fully_connected_{kind}x{kind}_{kind}"
+    resolution = matrix_vector(function, options, src.dtype == np.uint8, src.shape[-1])
+    if math.prod(src.shape[:-1]) > 1:
+        resolution = undefined(resolution, "HiFi computes only the first row of this operator")
+    return _first_channel_only(resolution, call)
+
+
+def _first_channel_only(resolution: Resolution, call: Call) -> Resolution:
+    if call["weight"].shape[1] == 0:
+        resolution = resolution.with_rejection("nnlib rejects a weight with no columns")
+    if all(np.unique(call[name]).size <= 1 for name in ("out_multiplier", "out_shift")):
+        return resolution
+    return resolution.with_rules(ignored=frozenset({"out_multiplier"})).with_defect(
+        "HiFi uses the first output's multiplier and shift for all outputs, and so does this "
+        "result; quantize the weight per tensor"
+    )
+
+
+def _matmul(call: Call, options: Options) -> Resolution:
+    resolution = _matrix_kernel(call, options, "X", "Y")
+    (rows, depth), columns = call["X"].shape[-2:], call.outputs[0].shape[-1]
+    if not resolution.on_nnlib:
+        return resolution
+    if not call["transposed"] and not rows == depth == columns:
+        resolution = undefined(
+            resolution, "with transposed=False, HiFi transposes Y by the shape of X"
+        )
+    if rows * depth < columns:
+        resolution = undefined(resolution, "HiFi reads past its zero bias when N exceeds M * K")
+    return resolution
+
+
+def _add(call: Call, options: Options) -> Resolution:
+    rules = replace(AWAY, multiplier="float32_reciprocal")
+    note = "" if call.suffix else "HiFi has only the type-suffixed kernel, which this stands for"
+    return Resolution("HiFi quantized_add", "recorded", rules, note)
+
+
+def _relu(call: Call, options: Options) -> Resolution:
+    kind = asym(call["X"])
+    return nnlib(f"vec_relu_{kind}_{kind}", options, left_shift="saturate", ties="down_then_away")
+
+
+def _layer_norm(call: Call, options: Options) -> Resolution:
+    note = "the last bit of HiFi's reciprocal instruction is unknown, so this may not be bit-exact"
+    rules = replace(AWAY, multiplier="float32_reciprocal")
+    return Resolution("HiFi quantized_layer_norm", "inferred", rules, note)
+
+
+def _max_pool_nhwc(call: Call, options: Options) -> Resolution:
+    function = "maxpool_8" if call["input"].dtype == np.int8 else "maxpool_asym8"
+    resolution = Resolution(f"xa_nn_{function}", "read from source", AWAY)
+    if max(call["dilation"], default=1) == 1:
+        return resolution
+    return resolution.with_rules(ignored=frozenset({"dilation"})).with_defect(
+        "HiFi drops the dilation of this operator, and so does this result"
+    )
+
+
+_OPERATORS = {
+    "quantize_per_tensor": _quantize,
+    "dequantize_per_tensor": _dequantize,
+    "quantized_linear": _linear,
+    "quantized_fully_connected": _fully_connected,
+    "quantized_matmul": _matmul,
+    "quantized_add": _add,
+    "quantized_relu": _relu,
+    "quantized_layer_norm": _layer_norm,
+    "quantized_max_pool2d_nhwc": _max_pool_nhwc,
+    **dict.fromkeys(reference.CONVOLUTIONS, convolution),
+    **dict.fromkeys(
+        (
+            "requantize",
+            "quantized_mul",
+            "quantized_softmax",
+            "quantized_embedding_byte",
+            "avg_pool2d",
+        ),
+        _no_kernel,
+    ),
+}
