@@ -1,3 +1,10 @@
-"""Which integers a quantized network gives on a Cadence HiFi DSP."""
+"""Which integers a quantized network gives on a Cadence HiFi DSP, where they differ, and why.
+
+The public names are listed in __init__.pyi. Each is imported on first use, so that the command
+starts without Numba.
+"""
+
+import lazy_loader
 
 __version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -34,6 +34,8 @@ class Tensor:
     is_state: bool = False
     # A view has no storage: it is the bytes of another tensor, from an offset on.
     view_of: "tuple[Tensor, int] | None" = field(default=None, repr=False)
+    # What plans derive from a constant and may share, such as its packed form.
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def ndim(self) -> int:

@@ -1,0 +1,1 @@
+"""The plain PyTorch operators that exported programs contain. Only models call them."""

@@ -1,0 +1,181 @@
+"""How an operator is defined, and how raw arguments are bound to its definition.
+
+A definition is one function. It takes the operator's arguments, checks them, and returns a
+Computation. Its annotations say what each argument must be:
+
+    Data        a tensor that changes from call to call
+    Tensor      a tensor that a direct call treats as a constant, such as a weight
+    int, float  a number; from a tensor, element 0
+    bool, Ints  a flag, a tuple of integers
+    PerOutput   one integer or many, as a flat int64 array
+    Any         passed on as it is
+
+`| None` makes one optional. The keyword-only parameters `overload`, `output` and `outputs`
+receive the call's overload and the result tensors that a model file declares.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Annotated, Any, Literal, get_args
+
+import numpy as np
+
+from qdsp.errors import QdspTypeError, QdspValueError
+from qdsp.ops.checks import check_range, constant, integers, require
+from qdsp.registry import Backend, Call, Resolution
+from qdsp.tensor import Array, Tensor
+
+Data = Annotated[Tensor, "data"]
+PerOutput = Annotated[Array, "per output"]
+Ints = tuple[int, ...]
+Runtime = Literal["executorch", "tflite", "nnlib"]
+
+
+class Computation:
+    """What an operator gives, and `emit(plan, *out)`, which plans the calls that compute it."""
+
+    def __init__(
+        self, outputs: Tensor | tuple[Tensor, ...], emit: Callable[..., None], *warnings: str
+    ) -> None:
+        self.outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        self.emit = emit
+        # Sentences for a DeviceWarning on every target.
+        self.warnings = warnings
+
+    def resolve(self, call: Call, backend: Backend) -> Resolution:
+        resolution = backend.resolve(call)
+        return replace(resolution, defects=(*self.warnings, *resolution.defects))
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind: Any
+    is_data: bool
+    optional: bool
+    default: Any
+
+
+class Operator:
+    def __init__(self, name: str, runtime: Runtime, define: Any, moves_only: bool) -> None:
+        self.name, self.runtime, self.define, self.moves_only = name, runtime, define, moves_only
+        declared = inspect.signature(define).parameters.values()
+        self._injected = {p.name for p in declared if p.name in ("overload", "output", "outputs")}
+        self._variadic = any(p.kind is p.VAR_POSITIONAL for p in declared)
+        self._positional = sum(p.kind < p.KEYWORD_ONLY for p in declared)
+        self.parameters = [_parameter(p) for p in declared if p.name not in self._injected]
+
+    def bind(
+        self,
+        args: tuple[Any, ...],
+        options: Mapping[str, Any],
+        overload: str,
+        outputs: tuple[Tensor, ...] = (),
+    ) -> tuple[dict[str, Any], Computation]:
+        """The arguments by name, checked, and their computation. Unknown options are not used."""
+        fixed = self._positional - self._variadic
+        require(
+            self._variadic or len(args) <= fixed,
+            f"it has {len(args)} arguments, and the operator takes at most {fixed}",
+        )
+        named: dict[str, Any] = {}
+        warnings: list[str] = []
+        for position, parameter in enumerate(self.parameters):
+            if self._variadic and position == fixed:
+                named[parameter.name] = tuple(_coerce(parameter, v, warnings) for v in args[fixed:])
+            elif position < min(len(args), fixed):
+                named[parameter.name] = _coerce(parameter, args[position], warnings)
+            else:
+                value = options.get(parameter.name, parameter.default)
+                named[parameter.name] = _coerce(parameter, value, warnings)
+        values = list(named.values())
+        rest = values[fixed] if self._variadic else ()
+        keywords = dict(list(named.items())[self._positional :]) | self._context(overload, outputs)
+        computation = self.define(*values[:fixed], *rest, **keywords)
+        computation.warnings = (*computation.warnings, *warnings)
+        return named, computation
+
+    def _context(self, overload: str, outputs: tuple[Tensor, ...]) -> dict[str, Any]:
+        context = {"overload": overload, "outputs": outputs}
+        if "output" in self._injected:
+            require(len(outputs) == 1, f"it has {len(outputs)} outputs, and the operator has one")
+            context["output"] = outputs[0]
+        return {name: context[name] for name in self._injected}
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(
+    *names: str, runtime: Runtime = "executorch", moves_only: bool = False
+) -> Callable[[Callable[..., Computation]], Operator]:
+    """Register a definition. `moves_only` says that no target can change its result."""
+
+    def register(define: Callable[..., Computation]) -> Operator:
+        for name in names:
+            assert name not in OPERATORS, f"{name} is defined twice"
+            OPERATORS[name] = Operator(name, runtime, define, moves_only)
+        return OPERATORS[names[0]]
+
+    return register
+
+
+def _parameter(declared: inspect.Parameter) -> Parameter:
+    kind, members = declared.annotation, get_args(declared.annotation)
+    optional = kind is Any or type(None) in members
+    if type(None) in members:
+        kind = members[0] if len(members) == 2 else Any
+    default = None if declared.default is declared.empty else declared.default
+    return Parameter(declared.name, kind, kind == Data, optional, default)
+
+
+def _coerce(parameter: Parameter, value: Any, warnings: list[str]) -> Any:
+    name, kind = parameter.name, parameter.kind
+    if value is None:
+        if not parameter.optional:
+            raise QdspTypeError(f"{name} is missing; give a value for it")
+        return None
+    if kind in (Data, Tensor):
+        return _expect(name, value, isinstance(value, Tensor), "an array")
+    if kind == PerOutput:
+        if isinstance(value, Tensor):
+            return integers(name, value).ravel()
+        check_range(name, _integer(name, value), -(2**31), 2**31 - 1)
+        return np.array([value], np.int64)
+    if kind == Ints:
+        if isinstance(value, Tensor):
+            value = tuple(constant(name, value).ravel().tolist())
+        items = value if isinstance(value, tuple) else (value,)
+        return tuple(_integer(name, item) for item in items)
+    if kind in (int, float, bool) and isinstance(value, Tensor):
+        value = _first_element(name, value, warnings)
+    if kind is int:
+        return _integer(name, value)
+    if kind is float:
+        real = isinstance(value, Real) and not isinstance(value, bool)
+        return float(_expect(name, value, real, "a number"))
+    if kind is bool:
+        return bool(_expect(name, value, value in (0, 1), "True or False"))
+    return value
+
+
+def _integer(name: str, value: Any) -> int:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    return int(_expect(name, value, whole, "an integer"))
+
+
+def _expect(name: str, value: Any, holds: bool, wanted: str) -> Any:
+    if not holds:
+        raise QdspTypeError(f"{name} is {value!r:.80}; give {wanted}")
+    return value
+
+
+def _first_element(name: str, tensor: Tensor, warnings: list[str]) -> Any:
+    values = constant(name, tensor).ravel()
+    if not values.size:
+        raise QdspValueError(f"{name} is empty; give one value")
+    if (values[1:] != values[0]).any():
+        warnings.append(f"{name} has {values.size} values, and only the first is used")
+    return values[0].item()

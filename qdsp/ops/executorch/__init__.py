@@ -1,0 +1,1 @@
+"""The operators of ExecuTorch's Cadence backend, under the names of its schemas."""

@@ -1,0 +1,200 @@
+"""Quantized linear layers and matrix products."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qdsp.arith.steps import INT32_MAX, INT32_MIN
+from qdsp.native.arguments import Buffer
+from qdsp.ops.accumulate import accumulate
+from qdsp.ops.checks import (
+    check_multiplier,
+    check_range,
+    check_rank,
+    check_shape,
+    check_type,
+    check_zero_point,
+    integers,
+    require,
+)
+from qdsp.ops.definition import OPERATORS, Computation, Data, PerOutput, operator
+from qdsp.ops.direct import public, run, run_by_rows
+from qdsp.ops.layout import transposed as transposed_operand
+from qdsp.ops.plan import Plan
+from qdsp.ops.product import Product
+from qdsp.registry import BackendLike, Rescale, Scale
+from qdsp.tensor import Array, Tensor
+
+
+def check_operands(name: str, x: Tensor, weight_name: str, weight: Tensor) -> None:
+    """Both int8, both uint8, or int16 with int8 or int16 weights."""
+    check_type(name, x, "int8", "uint8", "int16")
+    check_type(weight_name, weight, x.dtype.name, *(["int8"] if x.dtype == np.int16 else []))
+
+
+def bias_values(bias: Tensor | None, outputs: int) -> Array | None:
+    if bias is None:
+        return None
+    values = integers("bias", bias)
+    check_shape("bias", bias, (outputs,), "one value per output")
+    check_range("bias", values, INT32_MIN, INT32_MAX, ", the range of int32")
+    return values
+
+
+def rescale_by(multiplier: Any, shift: Any, zero_point: int, dtype: Any) -> Rescale:
+    """Check the arguments out_multiplier, out_shift and out_zero_point, and give their stage."""
+    check_multiplier(multiplier, shift)
+    check_zero_point("out_zero_point", zero_point, dtype)
+    return Rescale.to(dtype, Scale.from_fixed(multiplier, shift), zero_point)
+
+
+@public
+def quantized_linear(
+    src: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    src_zero_point: ArrayLike = 0,
+    weight_zero_point: ArrayLike = 0,
+    out_multiplier: ArrayLike | None = None,
+    out_shift: ArrayLike = 0,
+    out_zero_point: ArrayLike = 0,
+    offset: ArrayLike | None = None,
+    *,
+    backend: BackendLike = None,
+    out: Array | None = None,
+    threads: int = 1,
+) -> Array:
+    """src[..., K] times weight[N, K], plus bias[N], rescaled to the type of `src`.
+
+    The scale is out_multiplier * 2^(out_shift - 31); both may have one value per output.
+    `out_multiplier` is required. The types are int8, uint8, or int16 with int8 or int16 weights.
+    `weight` may come from `pack_weight`. `offset` is unused, as upstream.
+    """
+    stage = (out_multiplier, out_shift, out_zero_point, offset)
+    args = (src, weight, bias, src_zero_point, weight_zero_point, *stage)
+    if type(threads) is int and threads == 1:
+        return run(_linear, args, backend, out)
+    return run_by_rows(_linear, args, backend, out, threads)
+
+
+quantized_linear_per_tensor = quantized_linear
+
+
+@public
+def quantized_fully_connected(
+    src: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    src_zero_point: ArrayLike = 0,
+    weight_zero_point: ArrayLike = 0,
+    out_multiplier: ArrayLike | None = None,
+    out_shift: ArrayLike = 0,
+    out_zero_point: ArrayLike = 0,
+    offset: ArrayLike | None = None,
+    *,
+    backend: BackendLike = None,
+    out: Array | None = None,
+) -> Array:
+    """`quantized_linear` for a single row, which HiFi gives to another nnlib function."""
+    args = (src, weight, bias, src_zero_point, weight_zero_point)
+    stage = (out_multiplier, out_shift, out_zero_point, offset)
+    return run(OPERATORS["quantized_fully_connected"], (*args, *stage), backend, out)
+
+
+@operator("quantized_linear", "quantized_fully_connected")
+def _linear(
+    src: Data,
+    weight: Tensor,
+    bias: Tensor | None,
+    src_zero_point: int,
+    weight_zero_point: int,
+    out_multiplier: PerOutput,
+    out_shift: PerOutput,
+    out_zero_point: int,
+    offset: Any,
+) -> Computation:
+    check_operands("src", src, "weight", weight)
+    check_rank("src", src, "..., K")
+    check_rank("weight", weight, "N, K")
+    outputs = weight.shape[0]
+    check_shape("weight", weight, (outputs, src.shape[-1]), f"since src has shape {src.shape}")
+    biases = bias_values(bias, outputs)
+    check_zero_point("src_zero_point", src_zero_point, src.dtype)
+    check_zero_point("weight_zero_point", weight_zero_point, weight.dtype)
+    for name, values in (("out_multiplier", out_multiplier), ("out_shift", out_shift)):
+        require(
+            values.size in (1, outputs), f"{name} has {values.size} values; give 1 or {outputs}"
+        )
+    to = rescale_by(out_multiplier, out_shift, out_zero_point, src.dtype)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        stage = to
+        if "out_multiplier" in plan.rules.ignored:
+            stage = rescale_by(out_multiplier[:1], out_shift[:1], out_zero_point, src.dtype)
+        operands = (plan[src], src_zero_point, plan[weight], weight_zero_point)
+        accumulate(plan, Product.linear(*operands, biases, memo=weight.memo), stage, out)
+
+    return Computation(Tensor((*src.shape[:-1], outputs), src.dtype), emit)
+
+
+@public
+def quantized_matmul(
+    X: ArrayLike,
+    X_zero_point: ArrayLike,
+    Y: ArrayLike,
+    Y_zero_point: ArrayLike,
+    bias: ArrayLike | None = None,
+    out_multiplier: ArrayLike | None = None,
+    out_shift: ArrayLike = 0,
+    out_zero_point: ArrayLike = 0,
+    transposed: bool = False,
+    *,
+    backend: BackendLike = None,
+    out: Array | None = None,
+) -> Array:
+    """X[..., M, K] times Y[..., K, N], or Y[..., N, K] if `transposed`, with equal batch axes.
+
+    `out_multiplier` is required. As upstream, `bias` is ignored; one that is not 0 warns.
+    """
+    operands = (X, X_zero_point, Y, Y_zero_point, bias)
+    return run(
+        _matmul, (*operands, out_multiplier, out_shift, out_zero_point, transposed), backend, out
+    )
+
+
+@operator("quantized_matmul")
+def _matmul(
+    X: Data,
+    X_zero_point: int,
+    Y: Data,
+    Y_zero_point: int,
+    bias: Tensor | None,
+    out_multiplier: int,
+    out_shift: int,
+    out_zero_point: int,
+    transposed: bool = False,
+) -> Computation:
+    check_operands("X", X, "Y", Y)
+    check_rank("X", X, "..., M, K")
+    check_rank("Y", Y, "..., N, K" if transposed else "..., K, N")
+    *batch, rows, depth = X.shape
+    columns = Y.shape[-2 if transposed else -1]
+    matrix = (columns, depth) if transposed else (depth, columns)
+    check_shape("Y", Y, (*batch, *matrix), f"since X has shape {X.shape} and {transposed=}")
+    check_zero_point("X_zero_point", X_zero_point, X.dtype)
+    check_zero_point("Y_zero_point", Y_zero_point, Y.dtype)
+    to = rescale_by(out_multiplier, out_shift, out_zero_point, X.dtype)
+    count = math.prod(batch)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        left, right = plan[X].reshape((count, rows, depth)), plan[Y].reshape((count, *matrix))
+        right = right if transposed else transposed_operand(plan, right, 0, 2, 1)
+        for item in range(count):
+            product = Product.linear(left[item], X_zero_point, right[item], Y_zero_point, None)
+            accumulate(plan, product, to, out.reshape((count, rows, columns))[item])
+
+    has_bias = bias is not None and (bias.value is None or bias.value.any())
+    warnings = ["bias is ignored, as it is by every upstream kernel"] if has_bias else []
+    return Computation(Tensor((*batch, rows, columns), X.dtype), emit, *warnings)

@@ -1,0 +1,86 @@
+"""Plans data movement, described by ordinary NumPy indexing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from qdsp.kernels.movement import copy_strided, gather_rows
+from qdsp.native.arguments import Buffer, Operand
+from qdsp.ops.plan import Plan
+from qdsp.tensor import Array, Shape
+
+# Must return a view: transposing, slicing, broadcasting, or splitting an axis.
+View = Callable[[Array], Array]
+
+
+def _whole(array: Array) -> Array:
+    return array
+
+
+def copy(
+    plan: Plan, source: Operand, target: Operand, view: View = _whole, into: View = _whole
+) -> None:
+    """into(target)[...] = view(source). Without `into`, the two need only be of one size."""
+    assert source.dtype.itemsize == target.dtype.itemsize
+    start, read = _trace(source.shape, view)
+    target_start, write = _trace(read.shape if into is _whole else target.shape, into)
+    assert read.shape == write.shape, (read.shape, write.shape)
+    assert write.size == target.size or into is not _whole, (read.shape, target.shape)
+    if not read.size:
+        return
+    shape, strides, target_strides = _merge_axes(read, write)
+    raw = f"u{source.dtype.itemsize}"
+    source, target = source.ravel().view(raw), target.ravel().view(raw)
+    plan.call(copy_strided, source, start, strides, target, target_start, target_strides, shape)
+
+
+def rearranged(plan: Plan, source: Operand, view: View) -> Any:
+    """view(source) as an operand of its own. Constants and mere reshapes cost nothing to run."""
+    if isinstance(source, np.ndarray):
+        return np.array(view(source), order="C", copy=None)
+    _, result = _trace(source.shape, view)
+    if result.flags.c_contiguous and result.size == source.size:
+        return source.reshape(result.shape)
+    target = plan.scratch(result.shape, source.dtype)
+    copy(plan, source, target, view)
+    return target
+
+
+def transposed(plan: Plan, source: Operand, *axes: int) -> Any:
+    return rearranged(plan, source, lambda array: array.transpose(axes))
+
+
+def broadcast(plan: Plan, source: Operand, shape: Shape) -> Any:
+    return rearranged(plan, source, lambda array: np.broadcast_to(array, shape))
+
+
+def fill(plan: Plan, target: Operand, value: Any) -> None:
+    copy(plan, np.array(value, target.dtype), target, lambda a: np.broadcast_to(a, target.shape))
+
+
+def gather(plan: Plan, table: Operand, indices: Operand, out: Buffer) -> Buffer:
+    """out[i] = table[indices[i]]. Returns the tally that a bad index sets, and that then raises."""
+    rows = table.shape[0]
+    fault = plan.counter("index", f"give 0 to {rows - 1}, for a table of {rows} rows")
+    plan.call(gather_rows, table.ravel().view("uint8"), rows, indices, fault, out.view("uint8"))
+    return fault
+
+
+def _trace(shape: Shape, view: View) -> tuple[int, Array]:
+    """Where a view starts, and the view, taken of bytes that nothing ever touches."""
+    ghost = np.empty(shape, np.uint8)
+    result = view(ghost)
+    assert not result.size or np.may_share_memory(result, ghost), "the view made a copy"
+    return result.ctypes.data - ghost.ctypes.data, result
+
+
+def _merge_axes(read: Array, write: Array) -> Array:
+    """The shape and both strides, with as few axes as possible and at least two."""
+    axes: list[tuple[int, int, int]] = []
+    for size, step, target_step in zip(read.shape, read.strides, write.strides, strict=True):
+        if axes and axes[-1][1:] == (size * step, size * target_step):
+            axes[-1] = (axes[-1][0] * size, step, target_step)
+        elif size > 1:
+            axes.append((size, step, target_step))
+    return np.array([(1, 0, 0)] * (2 - len(axes)) + axes, np.int64).T.copy()

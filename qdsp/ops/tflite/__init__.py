@@ -1,0 +1,1 @@
+"""The operators of .tflite files. Only models call them."""
