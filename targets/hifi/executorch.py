@@ -6,20 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Options, Resolution
+from qdsp_targets.hifi import aten
 from qdsp_targets.hifi.convolution import convolution
-from qdsp_targets.hifi.fallback import asym, falls_back, intended
+from qdsp_targets.hifi.fallback import asym, falls_back, intended, no_kernel
 from qdsp_targets.hifi.fixed_point import QUANTIZE, matrix_vector, nnlib
 from qdsp_targets.reference import executorch as reference
+from qdsp_targets.reference.aten import is_plain
 from qdsp_targets.reference.executorch import AWAY, aborts, undefined
 
 
 def resolve(call: Call, options: Options) -> Resolution:
+    if is_plain(call):
+        return aten.resolve(call, options)
     return _OPERATORS.get(call.op, falls_back)(call, options)
-
-
-def _no_kernel(call: Call, options: Options) -> Resolution:
-    note = "HiFi has no kernel for this; firmware must register the reference one, which qdsp ran"
-    return replace(falls_back(call, options), evidence="inferred", note=note)
 
 
 def _quantize(call: Call, options: Options) -> Resolution:
@@ -155,6 +154,6 @@ _OPERATORS = {
             "quantized_embedding_byte",
             "avg_pool2d",
         ),
-        _no_kernel,
+        no_kernel,
     ),
 }

@@ -1,4 +1,4 @@
-"""The three ways in which an ExecuTorch call on HiFi ends up with the reference arithmetic."""
+"""The ways in which an ExecuTorch call on HiFi ends up with the reference arithmetic."""
 
 from dataclasses import replace
 
@@ -11,6 +11,11 @@ def falls_back(call: Call, options: Options) -> Resolution:
     """The device itself runs the reference kernel."""
     note = "the device runs the reference kernel here"
     return replace(reference.resolve(call, options), evidence="read from source", note=note)
+
+
+def no_kernel(call: Call, options: Options) -> Resolution:
+    note = "HiFi has no kernel for this; firmware must register the reference one, which qdsp ran"
+    return replace(falls_back(call, options), evidence="inferred", note=note)
 
 
 def not_modelled(call: Call, options: Options, what: str) -> Resolution:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Options, Resolution, Rules
+from qdsp_targets.reference import aten
 
 # Revision 2026-08 rounds ties to even and then adds the zero point. Revision 2025-01, and HiFi's
 # plain C code in both, add the zero point first and round ties away from zero.
@@ -26,6 +27,8 @@ _INTENDED = "qdsp gives the intended value"
 
 
 def resolve(call: Call, options: Options) -> Resolution:
+    if aten.is_plain(call):
+        return aten.resolve(call)
     early = options["revision"] == "2025-01"
     resolution = Resolution(f"reference {call.op}", "recorded", AWAY if early else TO_EVEN)
     if early and call.op not in _RECORDED_EARLY:
