@@ -4,14 +4,41 @@ from .errors import QdspError as QdspError
 from .errors import QdspWarning as QdspWarning
 from .formats.load import load as load
 from .model.model import Model as Model
+from .ops.executorch.convolution import quantized_conv1d_ncl as quantized_conv1d_ncl
+from .ops.executorch.convolution import quantized_conv1d_nlc as quantized_conv1d_nlc
+from .ops.executorch.convolution import quantized_conv2d_nchw as quantized_conv2d_nchw
+from .ops.executorch.convolution import quantized_conv2d_nhwc as quantized_conv2d_nhwc
+from .ops.executorch.convolution import (
+    quantized_depthwise_conv1d_ncl as quantized_depthwise_conv1d_ncl,
+)
+from .ops.executorch.convolution import (
+    quantized_depthwise_conv1d_nlc as quantized_depthwise_conv1d_nlc,
+)
+from .ops.executorch.elementwise import quantized_add as quantized_add
+from .ops.executorch.elementwise import quantized_mul as quantized_mul
+from .ops.executorch.elementwise import quantized_relu as quantized_relu
+from .ops.executorch.embedding import embedding_2bit as embedding_2bit
+from .ops.executorch.embedding import embedding_4bit as embedding_4bit
+from .ops.executorch.embedding import embedding_byte as embedding_byte
+from .ops.executorch.embedding import quantized_embedding_byte as quantized_embedding_byte
+from .ops.executorch.float_linear import linear_scratch_example as linear_scratch_example
 from .ops.executorch.linear import quantized_fully_connected as quantized_fully_connected
 from .ops.executorch.linear import quantized_linear as quantized_linear
 from .ops.executorch.linear import quantized_linear_per_tensor as quantized_linear_per_tensor
 from .ops.executorch.linear import quantized_matmul as quantized_matmul
+from .ops.executorch.normalization import quantized_layer_norm as quantized_layer_norm
+from .ops.executorch.normalization import quantized_softmax as quantized_softmax
+from .ops.executorch.pooling import avg_pool2d as avg_pool2d
+from .ops.executorch.pooling import quantized_max_pool2d_nchw as quantized_max_pool2d_nchw
+from .ops.executorch.pooling import quantized_max_pool2d_nhwc as quantized_max_pool2d_nhwc
 from .ops.executorch.quantization import dequantize_per_tensor as dequantize_per_tensor
 from .ops.executorch.quantization import quantize_per_tensor as quantize_per_tensor
 from .ops.executorch.quantization import requantize as requantize
 from .ops.packed_weight import pack_weight as pack_weight
+from .ops.parameters import choose_qparams as choose_qparams
+from .ops.parameters import pack_2bit as pack_2bit
+from .ops.parameters import pack_4bit as pack_4bit
+from .ops.parameters import quantize_tensor_multiplier as quantize_tensor_multiplier
 from .ops.resolve import resolve as resolve
 from .registry import backends as backends
 from .registry import get_backend as get_backend

@@ -36,6 +36,4 @@ def _parse(data: bytes, name: str) -> Model:
         # The reader is written for this revision's exporter, so its kernels are the default.
         return Model(read_pte(data), name, {"revision": "2026-08"})
     what = "a zip archive, such as a .pt2 or .npz" if data.startswith(b"PK") else "not a model"
-    raise FormatError(
-        f"it is {what if data else 'empty'}; give a .pte or .tflite file, or C source that embeds one"
-    )
+    raise FormatError(f"it is {what if data else 'empty'}; give a .pte or .tflite file")

@@ -31,7 +31,7 @@ def pack_panels(
     panels: Array,
     totals: Array,
 ) -> None:
-    """Pack weight[output, run, i] + offset, and sum it per output. `totals` has the padded count."""
+    """Pack weight[output, run, i] + offset, and sum it per output. Padding gets 0."""
     groups = (length + depth - 1) // depth
     panels[:] = 0
     totals[:] = 0

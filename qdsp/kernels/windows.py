@@ -2,7 +2,8 @@
 
 Tap t of output position m lies at x[rows[m] + taps[t]]. Weights are [panel, tap, lane]. The sums
 have the type of `start` and are taken in the order of `taps`, so float32 ones are reproducible.
-`x`, `start` and `sums` have a vector of room at their ends. Panels run last to first, as in `matmul`.
+`x`, `start` and `sums` have a vector of room at their ends. Panels run last to first, for the
+reason given in `matmul`.
 """
 
 from numba import njit

@@ -55,7 +55,7 @@ class Model:
         return _unwrap(self._run_one(inputs, current_backend(backend), self.outputs))
 
     def run_batch(self, *inputs: Any, backend: BackendLike = None, threads: int = 1) -> Any:
-        """Run many samples; the first axis is the sample. A model with state takes them in order."""
+        """Run many samples, along the first axis. A model with state takes them in order."""
         batch = Batch(self.inputs, inputs)
         results = [np.empty((batch.count, *t.shape), t.dtype) for t in self.outputs]
         for rows, chunk in stream(self, batch, current_backend(backend), threads):

@@ -68,7 +68,7 @@ def run(operator: Operator, args: tuple[Any, ...], backend: BackendLike, out: An
 def run_by_rows(
     operator: Operator, args: tuple[Any, ...], backend: BackendLike, out: Any, threads: int
 ) -> Array:
-    """`run` on several threads, for an operator that maps each row of its one Data argument alone."""
+    """`run` on several threads, for an operator that maps each row of its one input alone."""
     check_threads(threads)
     chosen = current_backend(backend)
     whole, result, (data,) = prepare(operator, args, chosen)

@@ -1,12 +1,14 @@
 """Plans data movement, described by ordinary NumPy indexing."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from qdsp.kernels.movement import copy_strided, gather_rows
 from qdsp.native.arguments import Buffer, Operand
+from qdsp.ops.notes import Arrangement
 from qdsp.ops.plan import Plan
 from qdsp.tensor import Array, Shape
 
@@ -65,6 +67,28 @@ def gather(plan: Plan, table: Operand, indices: Operand, out: Buffer) -> Buffer:
     fault = plan.counter("index", f"give 0 to {rows - 1}, for a table of {rows} rows")
     plan.call(gather_rows, table.ravel().view("uint8"), rows, indices, fault, out.view("uint8"))
     return fault
+
+
+@contextlib.contextmanager
+def channel_last_result(plan: Plan, out: Buffer, channel_first: bool) -> Iterator[Buffer]:
+    """Where to write a channel-last result so that it ends up in `out`, in that one's layout."""
+    if not channel_first:
+        yield out
+        return
+    batch, channels, *space = out.shape
+    result = plan.scratch((batch, *space, channels), out.dtype)
+    yield result
+
+    def view(array: Array) -> Array:
+        return np.moveaxis(array.reshape(result.shape), -1, 1)
+
+    plan.notes.append(Arrangement(view))
+    copy(plan, result, out, view)
+
+
+def shape_of(shape: Shape, view: View) -> Shape:
+    """The shape that a transposing or slicing view gives, found without any memory."""
+    return view(np.broadcast_to(np.uint8(0), shape)).shape
 
 
 def _trace(shape: Shape, view: View) -> tuple[int, Array]:

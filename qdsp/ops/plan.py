@@ -122,7 +122,7 @@ class Plan(Builder):
         stage: Stage,
         out: Operand,
     ) -> None:
-        """out = stage(join(each operand after its own stage)). All have one size and one channel."""
+        """out = stage(join(each operand after its own stage)). All have one size and channel."""
         pipelines = [spread(steps) for steps in (left[1], right[1], (join,), stage)]
         assert left[0].size == right[0].size == out.size
         assert all(pipeline.channels == 1 for pipeline in pipelines)

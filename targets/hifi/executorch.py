@@ -116,7 +116,17 @@ def _add(call: Call, options: Options) -> Resolution:
 
 def _relu(call: Call, options: Options) -> Resolution:
     kind = asym(call["X"])
-    return nnlib(f"vec_relu_{kind}_{kind}", options, left_shift="saturate", ties="down_then_away")
+    function = f"vec_relu_{kind}_{kind}"
+    resolution = nnlib(function, options, left_shift="saturate", ties="down_then_away")
+    resolution = resolution.with_rules(quirks=frozenset({"no_rectifier"}))
+    lowest = np.iinfo(call["X"].dtype).min
+    clamped = call["out_zero_point"] == lowest and call["out_multiplier"] >= 0
+    if clamped or call["X_zero_point"] == lowest:
+        return resolution
+    return resolution.with_defect(
+        "nnlib's relu only clamps, and HiFi gives it the whole range of the type, so negative "
+        f"values pass, as they do in this result; use an out_zero_point of {lowest}"
+    )
 
 
 def _layer_norm(call: Call, options: Options) -> Resolution:

@@ -1,0 +1,150 @@
+"""Convolutions in one and two dimensions. Every layout is brought to channel-last 2-D."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qdsp.native.arguments import Buffer
+from qdsp.ops.accumulate import accumulate
+from qdsp.ops.checks import check_range, check_rank, check_scale, check_zero_point, require
+from qdsp.ops.definition import Computation, Data, Ints, Operator, operator
+from qdsp.ops.direct import public, run
+from qdsp.ops.executorch.geometry import pair, window_over
+from qdsp.ops.executorch.linear import bias_values, check_operands
+from qdsp.ops.executorch.quantization import check_quantization
+from qdsp.ops.layout import View, channel_last_result, rearranged, shape_of
+from qdsp.ops.plan import Plan
+from qdsp.ops.product import Product
+from qdsp.registry import BackendLike, Rescale, Scale
+from qdsp.tensor import Array, Tensor
+
+# By layout: the axes of the input and of the weight, and the view that makes either channel-last.
+_LAYOUTS: dict[str, tuple[str, str, View]] = {
+    "nhwc": ("B, H, W, C", "O, KH, KW, I", lambda array: array),
+    "nchw": ("B, C, H, W", "O, I, KH, KW", lambda array: array.transpose(0, 2, 3, 1)),
+    "nlc": ("B, L, C", "O, K, I", lambda array: array[:, None]),
+    "ncl": ("B, C, L", "O, I, K", lambda array: array.transpose(0, 2, 1)[:, None]),
+}
+
+
+def _public(name: str) -> Any:
+    definition = _define(name)
+
+    def function(
+        input: ArrayLike,
+        weight: ArrayLike,
+        bias: ArrayLike | None = None,
+        stride: ArrayLike = 1,
+        padding: ArrayLike = 0,
+        dilation: ArrayLike = 1,
+        groups: int = 1,
+        input_zero_point: ArrayLike = 0,
+        weight_zero_point: ArrayLike = 0,
+        bias_scale: ArrayLike | None = None,
+        out_scale: ArrayLike | None = None,
+        out_zero_point: ArrayLike = 0,
+        out_multiplier: ArrayLike | None = None,
+        out_shift: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        *,
+        backend: BackendLike = None,
+        out: Array | None = None,
+    ) -> Array:
+        window = (stride, padding, dilation, groups)
+        scaling = (input_zero_point, weight_zero_point, bias_scale, out_scale, out_zero_point)
+        unused = (out_multiplier, out_shift, offset)
+        return run(definition, (input, weight, bias, *window, *scaling, *unused), backend, out)
+
+    input_axes, weight_axes, _ = _LAYOUTS[name.rpartition("_")[2]]
+    depthwise = " (depthwise also [KH, KW, O])" if name.endswith("nhwc") else ""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"""Convolve input[{input_axes}] with weight[{weight_axes}]{depthwise}.
+
+    I is C / groups. The sums are scaled by bias_scale / out_scale, which are both required.
+    Padding is symmetric. As upstream, `out_multiplier`, `out_shift` and `offset` are unused.
+    """
+    return public(function)
+
+
+def _define(name: str) -> Operator:
+    layout = name.rpartition("_")[2]
+    input_axes, weight_axes, channel_last = _LAYOUTS[layout]
+    channel_first = layout.startswith("nc")
+
+    @operator(name)
+    def define(
+        input: Data,
+        weight: Tensor,
+        bias: Tensor | None,
+        stride: Ints,
+        padding: Ints,
+        dilation: Ints,
+        groups: int,
+        input_zero_point: int,
+        weight_zero_point: int,
+        bias_scale: float,
+        out_scale: float,
+        out_zero_point: int,
+        out_multiplier: Any,
+        out_shift: Any,
+        offset: Any = None,
+    ) -> Computation:
+        check_operands("input", input, "weight", weight)
+        check_rank("input", input, input_axes)
+        image, weight_view = shape_of(input.shape, channel_last), channel_last
+        if layout == "nhwc" and weight.ndim == 3 and groups == image[3]:
+            weight_view = _outputs_first
+        else:
+            check_rank("weight", weight, weight_axes)
+        outputs, height, width, inputs = shape_of(weight.shape, weight_view)
+        check_range("groups", groups, 1, max(image[3], 1))
+        require(
+            inputs * groups == image[3] and outputs % groups == 0 and height and width,
+            f"weight has shape {weight.shape}; with {image[3]} input channels and {groups=}, give "
+            f"[{weight_axes}] where I * groups is {image[3]} and groups divides O",
+        )
+        if input.ndim == 3:
+            stride, dilation = (
+                (1, pair("stride", stride, 1)[1]),
+                (1, pair("dilation", dilation, 1)[1]),
+            )
+            padding = (0, pair("padding", padding, 0)[1])
+        window = window_over(image, (height, width), stride, padding, dilation)
+        biases = bias_values(bias, outputs)
+        check_zero_point("input_zero_point", input_zero_point, input.dtype)
+        check_zero_point("weight_zero_point", weight_zero_point, weight.dtype)
+        check_scale("bias_scale", bias_scale)
+        check_quantization("out_", out_scale, out_zero_point, input.dtype)
+
+        def emit(plan: Plan, out: Buffer) -> None:
+            x, w = rearranged(plan, plan[input], channel_last), plan[weight]
+            w = rearranged(plan, w, weight_view)
+            if "signed_bytes" in plan.rules.quirks:
+                x, w, out = (array.view(np.int8).reshape(array.shape) for array in (x, w, out))
+            w_zero = 0 if "weight_zero_point" in plan.rules.ignored else weight_zero_point
+            product = Product(
+                x, input_zero_point, w, w_zero, biases, window, channel_major=channel_first
+            )
+            to = Rescale.to(out.dtype, Scale(bias_scale, divisor=out_scale), out_zero_point)
+            with channel_last_result(plan, out, channel_first) as result:
+                accumulate(plan, product, to, result)
+
+        space = window.out[4 - input.ndim :]
+        shape = (image[0], outputs, *space) if channel_first else (image[0], *space, outputs)
+        return Computation(Tensor(shape, input.dtype), emit)
+
+    return define
+
+
+def _outputs_first(weight: Array) -> Array:
+    """From a depthwise [KH, KW, O] to [O, KH, KW, 1]."""
+    return weight.transpose(2, 0, 1)[..., None]
+
+
+quantized_conv2d_nchw = _public("quantized_conv2d_nchw")
+quantized_conv2d_nhwc = _public("quantized_conv2d_nhwc")
+quantized_conv1d_ncl = _public("quantized_conv1d_ncl")
+quantized_conv1d_nlc = _public("quantized_conv1d_nlc")
+quantized_depthwise_conv1d_ncl = _public("quantized_depthwise_conv1d_ncl")
+quantized_depthwise_conv1d_nlc = _public("quantized_depthwise_conv1d_nlc")

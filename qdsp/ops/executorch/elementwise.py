@@ -1,0 +1,107 @@
+"""Add, multiply and relu."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qdsp.arith.stage import Stage
+from qdsp.arith.steps import INT32_MAX, Add, Cast, Center, Clamp, Multiply
+from qdsp.native.arguments import Buffer
+from qdsp.ops.checks import BYTES, broadcast_shape, check_type, check_zero_point
+from qdsp.ops.definition import Computation, Data, operator
+from qdsp.ops.direct import public, run
+from qdsp.ops.executorch.linear import rescale_by
+from qdsp.ops.executorch.quantization import check_quantization, quantize_to
+from qdsp.ops.layout import broadcast
+from qdsp.ops.plan import Plan
+from qdsp.ops.scaling import combine_and_rescale, dequantize_stage, rescale
+from qdsp.registry import BackendLike
+from qdsp.tensor import Array, Tensor
+
+
+def _binary(name: str, join: Any, verb: str) -> Any:
+    @operator(name)
+    def define(
+        X: Data,
+        X_scale: float,
+        X_zero_point: int,
+        Y: Data,
+        Y_scale: float,
+        Y_zero_point: int,
+        out_scale: float,
+        out_zero_point: int,
+    ) -> Computation:
+        check_type("X", X, *BYTES)
+        check_type("Y", Y, X.dtype.name)
+        shape = broadcast_shape(X=X, Y=Y)
+        check_quantization("X_", X_scale, X_zero_point, X.dtype)
+        check_quantization("Y_", Y_scale, Y_zero_point, Y.dtype)
+        to = quantize_to("out_", out_scale, out_zero_point, X.dtype)
+
+        def emit(plan: Plan, out: Buffer) -> None:
+            left, right = (
+                (broadcast(plan, plan[tensor], shape), dequantize_stage(plan.rules, *parameters))
+                for tensor, *parameters in ((X, X_scale, X_zero_point), (Y, Y_scale, Y_zero_point))
+            )
+            combine_and_rescale(plan, left, right, join, plan.rules.float_type, to, out)
+
+        return Computation(Tensor(shape, X.dtype), emit)
+
+    def function(
+        X: ArrayLike,
+        X_scale: ArrayLike,
+        X_zero_point: ArrayLike,
+        Y: ArrayLike,
+        Y_scale: ArrayLike,
+        Y_zero_point: ArrayLike,
+        out_scale: ArrayLike,
+        out_zero_point: ArrayLike,
+        *,
+        backend: BackendLike = None,
+        out: Array | None = None,
+    ) -> Array:
+        operands = (X, X_scale, X_zero_point, Y, Y_scale, Y_zero_point)
+        return run(define, (*operands, out_scale, out_zero_point), backend, out)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"Dequantize two 8-bit arrays, {verb} with broadcasting, and quantize."
+    return public(function)
+
+
+quantized_add = _binary("quantized_add", Add(), "add")
+quantized_mul = _binary("quantized_mul", Multiply(), "multiply")
+
+
+@public
+def quantized_relu(
+    X: ArrayLike,
+    X_zero_point: ArrayLike,
+    out_zero_point: ArrayLike,
+    out_multiplier: ArrayLike,
+    out_shift: ArrayLike,
+    *,
+    backend: BackendLike = None,
+    out: Array | None = None,
+) -> Array:
+    """max(X - X_zero_point, 0), rescaled by out_multiplier * 2^(out_shift - 31)."""
+    return run(_relu, (X, X_zero_point, out_zero_point, out_multiplier, out_shift), backend, out)
+
+
+@operator("quantized_relu")
+def _relu(
+    X: Data, X_zero_point: int, out_zero_point: int, out_multiplier: int, out_shift: int
+) -> Computation:
+    check_type("X", X, *BYTES)
+    check_zero_point("X_zero_point", X_zero_point, X.dtype)
+    to = rescale_by(out_multiplier, out_shift, out_zero_point, X.dtype)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        before: Stage = (Center(X_zero_point), Clamp(0, INT32_MAX))
+        if "no_rectifier" in plan.rules.quirks:
+            before = before[:1]
+        if "narrow_difference" in plan.rules.quirks:
+            before = (*before, Cast(np.int8(0)), Center(0))
+        rescale(plan, plan[X], to, out, before=before, dtype=np.int32)
+
+    return Computation(Tensor(X.shape, X.dtype), emit)

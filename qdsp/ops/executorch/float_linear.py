@@ -1,0 +1,69 @@
+"""ExecuTorch's demonstration of a kernel with a scratch tensor."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qdsp.arith.stage import PerChannel
+from qdsp.arith.steps import Offset
+from qdsp.native.arguments import Buffer
+from qdsp.ops.accumulate import sums
+from qdsp.ops.arrays import check_out
+from qdsp.ops.checks import check_rank, check_shape, check_type, constant, require
+from qdsp.ops.definition import Computation, Data, operator
+from qdsp.ops.direct import prepare, public, run
+from qdsp.ops.plan import Plan
+from qdsp.ops.product import Product
+from qdsp.registry import BackendLike, current_backend
+from qdsp.tensor import Array, Tensor
+
+
+@public
+def linear_scratch_example(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    scratch: Array | None = None,
+    backend: BackendLike = None,
+    out: Array | None = None,
+) -> Array:
+    """float32 input[M, K] times weight[N, K], summed in order, plus bias[N].
+
+    `scratch`, if given, receives the product without the bias. Without a bias the product is
+    returned, with a warning: upstream leaves its output unwritten.
+    """
+    if scratch is None:
+        return run(_linear, (input, weight, bias), backend, out)
+    executable, result, arrays = prepare(_linear, (input, weight, None), current_backend(backend))
+    check_out("scratch", scratch, result)
+    require(
+        not (isinstance(out, np.ndarray) and np.shares_memory(out, scratch)),
+        "scratch overlaps out; give two separate arrays",
+    )
+    product = np.empty(result.shape, result.dtype)
+    executable.program.run([*arrays, product])
+    out = run(_linear, (input, weight, bias), backend, out)
+    scratch[...] = product
+    return out
+
+
+@operator("linear_scratch_example")
+def _linear(input: Data, weight: Data, bias: Tensor | None) -> Computation:
+    check_type("input", input, "float32")
+    check_type("weight", weight, "float32")
+    check_rank("input", input, "M, K")
+    check_rank("weight", weight, "N, K")
+    (rows, depth), outputs = input.shape, weight.shape[0]
+    check_shape("weight", weight, (outputs, depth), f"since input has shape {input.shape}")
+    biases = None
+    if bias is not None:
+        check_type("bias", bias, "float32")
+        check_shape("bias", bias, (outputs,), "one value per output")
+        biases = constant("bias", bias)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        stage = () if biases is None else (Offset(PerChannel(biases, np.float32)),)
+        product = Product.linear(plan[input], 0, plan[weight], 0, None)
+        sums(plan, product, plan.rules.float_type, stage, out)
+
+    return Computation(Tensor((rows, outputs), input.dtype), emit)
