@@ -38,7 +38,7 @@ def pack_panels(
     read = 0
     for output in range(outputs):
         write = (output // LANES * run_count * groups * LANES + output % LANES) * depth
-        row_total = 0
+        row_total = np.int64(0)
         for _ in range(run_count):
             for first in range(0, length, depth):
                 for i in range(min(depth, length - first)):

@@ -25,7 +25,7 @@ def layer_norm(
     """out = (dequantize(x) - mean) * inverse deviation * weight + bias, per row of weight.size."""
     length = weight.size
     for first in range(0, x.size, length):
-        total = squares = 0
+        total = squares = np.int64(0)
         for i in range(first, first + length):
             centered = np.int64(x[i]) - zero_point
             total += centered

@@ -70,7 +70,7 @@ def flatten(value: Any, words: list[int], constants: list[Array]) -> Any:
         if isinstance(value, Buffer):
             slot, offset = value.slot, value.offset
         else:
-            constants.append(np.require(value, requirements="CA"))
+            constants.append(np.require(value, requirements=("C", "A")))
             slot, offset = CONSTANTS, constants[-1].ctypes.data
         size, itemsize = value.size, value.dtype.itemsize
         # Null owner and parent, then the count, item size, data, shape and stride.

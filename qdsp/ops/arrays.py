@@ -24,7 +24,7 @@ def as_array(name: str, value: Any) -> Array:
     if array.dtype.kind not in "biuf" and array.dtype != BFLOAT16:
         raise QdspTypeError(f"{name} is {value!r:.60}, of type {array.dtype}; give real numbers")
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    return np.require(array, dtype, "CA")
+    return np.require(array, dtype, ("C", "A"))
 
 
 def as_data(name: str, value: Any) -> Array:

@@ -98,7 +98,7 @@ class Operator:
         return named, computation
 
     def _context(self, overload: str, outputs: tuple[Tensor, ...]) -> dict[str, Any]:
-        context = {"overload": overload, "outputs": outputs}
+        context: dict[str, Any] = {"overload": overload, "outputs": outputs}
         if "output" in self._injected:
             require(len(outputs) == 1, f"it has {len(outputs)} outputs, and the operator has one")
             context["output"] = outputs[0]

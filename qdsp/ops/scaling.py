@@ -155,5 +155,5 @@ def _general(to: Rescale, multiplier: Multiplier, rules: Rules) -> Stage:
     arrays = (multiplier.gain, multiplier.factor, multiplier.divisor, 2.0**right, ties)
     gain, factor, divisor, grid, last_ties = (PerChannel(array, np.float64) for array in arrays)
     modes = (TIES[first], rules.rounding == "double", PRECISIONS[rules.precision])
-    ends = (*_zero_points(to, rules), to.low, to.high)
-    return (GeneralRounding(gain, factor, divisor, grid, last_ties, *modes, *ends),)
+    fields = (*modes, *_zero_points(to, rules), to.low, to.high)
+    return (GeneralRounding(gain, factor, divisor, grid, last_ties, *fields),)

@@ -39,7 +39,7 @@ def tiled_sums(plan: Plan, product: Product, pipeline: Pipeline, out: Buffer) ->
     height, width = _tile(out.size // outputs, outputs)
 
     # Rows that are simply the input's can be converted block by block, while they are in cache.
-    pointwise = window == Window(x.shape[1:3])
+    pointwise = window == Window((x.shape[1], x.shape[2]))
     whole = None if pointwise else pad(plan, x, window, dtype, offset, x_zero)
     for block, sums in blocks(plan, outputs, height, np.int32, pipeline, out):
         if whole:

@@ -21,8 +21,10 @@ def nnlib(
     None where it depends on the code path, as it does everywhere on HiFi 5.
     """
     double = options["rounding"] == "double"
+    if options["accumulate"] != "nnlib":
+        accumulator = options["accumulate"]
     rules = Rules(
-        accumulator=accumulator if options["accumulate"] == "nnlib" else options["accumulate"],
+        accumulator=accumulator,
         left_shift=(left_shift or "wrap") if double else "unbounded",
         method="fixed_point",
         rounding="double" if double else "single",

@@ -40,11 +40,10 @@ def _binary(name: str, join: Any, verb: str) -> Any:
         to = quantize_to("out_", out_scale, out_zero_point, X.dtype)
 
         def emit(plan: Plan, out: Buffer) -> None:
-            left, right = (
-                (broadcast(plan, plan[tensor], shape), dequantize_stage(plan.rules, *parameters))
-                for tensor, *parameters in ((X, X_scale, X_zero_point), (Y, Y_scale, Y_zero_point))
-            )
-            combine_and_rescale(plan, left, right, join, plan.rules.float_type, to, out)
+            rules = plan.rules
+            left = broadcast(plan, plan[X], shape), dequantize_stage(rules, X_scale, X_zero_point)
+            right = broadcast(plan, plan[Y], shape), dequantize_stage(rules, Y_scale, Y_zero_point)
+            combine_and_rescale(plan, left, right, join, rules.float_type, to, out)
 
         return Computation(Tensor(shape, X.dtype), emit)
 

@@ -151,7 +151,7 @@ def _softmax(
     def emit(plan: Plan, out: Buffer) -> None:
         real = plan.scratch(input.shape, plan.rules.float_type)
         before = dequantize_stage(plan.rules, in_scale, in_zero_point)
-        position, narrow = causal and plan[causal], real.dtype == np.float32
+        position, narrow = plan[causal] if causal else None, real.dtype == np.float32
         float_softmax(plan, plan[input], before, real, by_reciprocal=narrow, position=position)
         rescale(plan, real, to, out)
 
