@@ -1,3 +1,4 @@
+from . import nnlib as nnlib
 from .errors import DeviceWarning as DeviceWarning
 from .errors import OverflowWarning as OverflowWarning
 from .errors import QdspError as QdspError

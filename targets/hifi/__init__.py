@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from qdsp.registry import Call, Options, Resolution, Target
-from qdsp_targets.hifi import executorch
+from qdsp_targets.hifi import executorch, nnlib
 
 
 class HiFi(Target):
@@ -23,4 +23,5 @@ class HiFi(Target):
 
 _RUNTIMES = {
     "executorch": executorch.resolve,
+    "nnlib": nnlib.resolve,
 }

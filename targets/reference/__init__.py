@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from qdsp.registry import Call, Options, Resolution, Target
-from qdsp_targets.reference import executorch
+from qdsp_targets.reference import executorch, nnlib
 
 
 class Reference(Target):
@@ -21,4 +21,5 @@ class Reference(Target):
 
 _RUNTIMES = {
     "executorch": executorch.resolve,
+    "nnlib": nnlib.resolve,
 }

@@ -40,6 +40,9 @@ def linear(
 ):
     channels, dtype = len(weight), src.dtype
     default_overload = any(np.ndim(p) for p in (weight_zero_point, out_multiplier, out_shift))
+    # Of these operators, only the 8-bit linear is specified for the early revision.
+    early = target.revision == "2025-01" and nnlib_kernel is nnlib_matmul and dtype != np.int16
+    sums_in_float = early and default_overload
     biases = [0] * channels if bias is None else bias.tolist()
     multipliers = np.broadcast_to(out_multiplier, channels).tolist()
     shifts = np.broadcast_to(out_shift, channels).tolist()
@@ -53,7 +56,7 @@ def linear(
         if target.name == "hifi" and dtype != np.int16:
             scaled = nnlib_kernel(target, terms, biases[j], multipliers[0], shifts[0], dtype)
             return clamp(scaled + out_zero_point, dtype)
-        if default_overload and target.revision == "2025-01":
+        if sums_in_float:
             total = steps.float32_sum(biases[j], terms)
         else:
             total = steps.wrap(biases[j] + sum(terms))
