@@ -1,4 +1,6 @@
 from . import nnlib as nnlib
+from .analysis.results import Comparison as Comparison
+from .analysis.results import load_report as load_report
 from .errors import DeviceWarning as DeviceWarning
 from .errors import OverflowWarning as OverflowWarning
 from .errors import QdspError as QdspError

@@ -1,0 +1,1 @@
+"""Compare, explain, check and identify. Plain data comes out."""
