@@ -139,7 +139,7 @@ def unary(rng, name, dtype, out_dtype=None):
         y.scale = x.scale * 2 ** rng.uniform(-12, 1)
     if name == "RELU6":
         y.scale, y.zero_point = x.scale, x.zero_point
-    alphas = (0.25, 0.2, 0.01, 1.5, 0, -0.3)
+    alphas = (0.25, 0.2, 0.01, 1.5, 0, -0.25)
     return Op(name, [x], [y], **({"alpha": pick(rng, *alphas)} if name == "LEAKY_RELU" else {}))
 
 
