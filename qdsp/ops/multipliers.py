@@ -45,7 +45,7 @@ def derive(scale: Scale, rules: Rules) -> Multiplier:
     one, product = np.float64(1), np.float64(scale.first) * scale.second
     if rules.multiplier.startswith("q"):
         mantissa, shift = (np.ravel(part) for part in _fixed_point(scale, rules))
-        bits = 15 if rules.multiplier == "q15" else 31
+        bits = 15 if rules.multiplier.startswith("q15") else 31
         if bits == 15:
             mantissa = np.minimum((mantissa + 2**15) >> 16, 2**15 - 1)
         factor = np.ldexp(mantissa, (shift - bits).astype(np.int32))
@@ -71,6 +71,7 @@ def _fixed_point(scale: Scale, rules: Rules) -> tuple[Array, Array]:
         return mantissa, np.zeros_like(mantissa)
     real = {
         "q31_float32_product": product / scale.divisor,
+        "q15_float32_product": product / scale.divisor,
         "q31_float32": _narrow(product / _narrow(scale.divisor)),
     }.get(rules.multiplier, scale.real)
     _check_finite(real)

@@ -97,6 +97,7 @@ class Rules:
         "q31_float32",
         "q31_truncated",
         "q15",
+        "q15_float32_product",
     ] = _rule("real", "multiplier_precision")
     # The type in which a value is scaled. "paired_float32" is HiFi's vector unit, which takes two
     # values at a time and fuses multiply and add; an odd last value is left to plain float32.

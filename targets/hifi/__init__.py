@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from qdsp.registry import Call, Options, Resolution, Target
-from qdsp_targets.hifi import executorch, nnlib
+from qdsp_targets.hifi import executorch, nnlib, tflite
 
 
 class HiFi(Target):
@@ -23,5 +23,6 @@ class HiFi(Target):
 
 _RUNTIMES = {
     "executorch": executorch.resolve,
+    "tflite": tflite.resolve,
     "nnlib": nnlib.resolve,
 }

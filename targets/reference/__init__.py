@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from qdsp.registry import Call, Options, Resolution, Target
-from qdsp_targets.reference import executorch, nnlib
+from qdsp_targets.reference import executorch, nnlib, tflite
 
 
 class Reference(Target):
@@ -21,5 +21,6 @@ class Reference(Target):
 
 _RUNTIMES = {
     "executorch": executorch.resolve,
+    "tflite": tflite.resolve,
     "nnlib": nnlib.resolve,
 }

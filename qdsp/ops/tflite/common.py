@@ -1,0 +1,97 @@
+"""What the TFLite operators share: quantized tensors, fused activations and window placement."""
+
+import math
+
+import numpy as np
+
+from qdsp.errors import UnsupportedError
+from qdsp.ops.checks import check_range, check_scale, check_zero_point, require
+from qdsp.ops.windows import Pair, Window
+from qdsp.registry import Rescale, Scale
+from qdsp.tensor import Array, Tensor
+
+ACTIVATION_TYPES = ("int8", "int16")
+_REAL_RANGES = {
+    "NONE": (-math.inf, math.inf),
+    "RELU": (0, math.inf),
+    "RELU6": (0, 6),
+    "RELU_N1_TO_1": (-1, 1),
+}
+
+
+def check_supported(name: str, tensor: Tensor, *types: str) -> None:
+    """Refuse the types of float-only, hybrid and uint8 models. The default is int8 or int16."""
+    types = types or ACTIVATION_TYPES
+    if tensor.dtype.name not in types:
+        raise UnsupportedError(
+            f"{name} has type {tensor.dtype}, not {' or '.join(types)}; convert the model with "
+            "full integer quantization"
+        )
+
+
+def quantization(name: str, tensor: Tensor, *types: str) -> tuple[float, int]:
+    """The scale and zero point of a tensor of one of `types`, which must have one of each."""
+    check_supported(name, tensor, *types)
+    if tensor.scale is None or tensor.zero_point is None:
+        found = "a scale per channel" if tensor.quantization else "no scale"
+        raise UnsupportedError(f"{name} has {found}; quantize it per tensor")
+    check_scale(f"the scale of {name}", tensor.scale)
+    check_zero_point(f"the zero point of {name}", tensor.zero_point, tensor.dtype)
+    return tensor.scale, tensor.zero_point
+
+
+def alike(**tensors: Tensor) -> list[tuple[float, int]]:
+    """The scale and zero point of each. All are int8, or all are int16 with zero point 0."""
+    first, found = next(iter(tensors.values())), []
+    for name, tensor in tensors.items():
+        check_supported(name, tensor)
+        found.append(quantization(name, tensor, first.dtype.name))
+        if tensor.dtype == np.int16:
+            check_range(f"the zero point of {name}", tensor.zero_point, 0, 0, ", as int16 needs")
+    return found
+
+
+def weight_scales(name: str, weight: Tensor, axis: int) -> Array:
+    """Of symmetric weights: one scale, or one per index along `axis`."""
+    found = weight.quantization
+    if found is None or any(found.zero_points) or (len(found.scales) > 1 and found.axis != axis):
+        raise UnsupportedError(
+            f"{name} is not quantized symmetrically, per tensor or along axis {axis}; convert "
+            "the model with full integer quantization"
+        )
+    return np.array(found.scales)
+
+
+def activation_range(activation: str, tensor: Tensor) -> tuple[int, int]:
+    """The least and greatest integer that a fused activation lets through to `tensor`."""
+    if activation not in _REAL_RANGES:
+        raise UnsupportedError(f"the fused activation is {activation}; make it a layer of its own")
+    scale, zero_point = quantization("output", tensor, tensor.dtype.name)
+    limits = np.iinfo(tensor.dtype)
+    with np.errstate(over="ignore"):
+        steps = (np.array(_REAL_RANGES[activation], np.float32) / np.float32(scale)).astype(float)
+    ends = np.clip(zero_point + np.trunc(steps + np.copysign(0.5, steps)), limits.min, limits.max)
+    return int(ends[0]), int(ends[1])
+
+
+def output_stage(output: Tensor, scale: Scale, activation: str = "NONE") -> Rescale:
+    """Times `scale`, plus the output's zero point, clamped by the fused activation."""
+    return Rescale(scale, output.zero_point or 0, *activation_range(activation, output))
+
+
+def place_window(
+    image: Tensor, kernel: Pair, stride: Pair, padding: str, dilation: Pair = (1, 1)
+) -> Window:
+    """SAME or VALID windows over image[batch, height, width, channel]."""
+    for name, pair in (("window's size", kernel), ("stride", stride), ("dilation", dilation)):
+        require(min(pair) >= 1, f"the {name} is {pair}; give 1 or more")
+    out, before = [], []
+    for size, taps, step, gap in zip(image.shape[1:3], kernel, stride, dilation, strict=True):
+        extent = (taps - 1) * gap + 1
+        count = -(-size // step) if padding == "SAME" else (size - extent) // step + 1
+        require(count > 0, f"the window spans {extent} cells of only {size}; use a smaller one")
+        out.append(count)
+        before.append(max((count - 1) * step + extent - size, 0) // 2)
+    window = Window((out[0], out[1]), kernel, stride, dilation, (before[0], before[1]))
+    window.check_size(image.shape)
+    return window

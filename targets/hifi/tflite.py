@@ -1,0 +1,151 @@
+"""Which code TFLite Micro's HiFi build runs. In each function the first match wins."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qdsp.registry import Call, Options, Resolution
+from qdsp.tensor import Tensor
+from qdsp_targets.hifi.fixed_point import QUANTIZE
+from qdsp_targets.hifi.tflite_calls import falls_back, not_modelled, on_nnlib, same_arithmetic
+from qdsp_targets.reference import tflite as reference
+
+_INTENDED = "qdsp gives the intended value"
+_VECTOR_FLOATS = "a core without a vector float unit runs the reference kernel"
+
+
+def resolve(call: Call, options: Options) -> Resolution:
+    return _OPERATORS.get(call.op, not_modelled)(call, options)
+
+
+def _kind(tensor: Tensor) -> str:
+    """nnlib's name for a signed type."""
+    return f"asym{8 * tensor.dtype.itemsize}s"
+
+
+def _dilated(call: Call) -> bool:
+    return max(call["dilation_h_factor"], call["dilation_w_factor"]) > 1
+
+
+def _convolution(call: Call, options: Options) -> Resolution:
+    x, weight = call["input"], call["filter"]
+    if weight.dtype != np.int8 or weight.shape[3] != x.shape[3]:
+        return not_modelled(call, options)
+    pointwise = weight.shape[1:3] == (1, 1)
+    function = f"conv2d_{'pointwise' if pointwise else 'std'}_per_chan_sym8s"
+    if x.dtype == np.int8:
+        if _dilated(call):
+            return falls_back(call, options)
+        resolution = on_nnlib(f"{function}xasym8s", call, options)
+    elif not reference.has_wide_sums(call):
+        return falls_back(call, options)
+    elif _dilated(call) or call["bias"] is None:
+        return not_modelled(call, options)
+    else:
+        resolution = same_arithmetic(f"{function}xsym16s", call, options)
+    if pointwise and call.outputs[0].shape[1:3] != x.shape[1:3]:
+        return resolution.with_defect(
+            "HiFi drops the stride of a 1x1 convolution and would write past the output; "
+            + _INTENDED
+        )
+    return resolution
+
+
+def _depthwise(call: Call, options: Options) -> Resolution:
+    if call["input"].dtype == np.int16:
+        return (falls_back if options["core"] == "hifi4" else not_modelled)(call, options)
+    if call["filter"].dtype != np.int8:
+        return not_modelled(call, options)
+    if _dilated(call) or call["bias"] is None:
+        return falls_back(call, options)
+    return on_nnlib("conv2d_depthwise_per_chan_sym8sxasym8s", call, options)
+
+
+def _fully_connected(call: Call, options: Options) -> Resolution:
+    if call["input"].dtype == np.int16:
+        resolution = falls_back(call, options)
+    elif call["filter"].dtype != np.int8:
+        resolution = not_modelled(call, options)
+    else:
+        function = "fully_connected_sym8sxasym8s_asym8s"
+        resolution = on_nnlib(function, call, options, left_shift="saturate")
+        if (options["core"], options["rounding"]) == ("hifi5", "double"):
+            note = "some HiFi 5 paths send the first rounding's ties down, which is not modelled"
+            resolution = replace(resolution, evidence="inferred", note=note)
+    if reference.per_channel(call):
+        return resolution.with_defect(
+            f"HiFi derives a single multiplier for these per-channel weights; {_INTENDED}, "
+            "which the device will not, so quantize them per tensor"
+        )
+    return resolution
+
+
+def _add_or_subtract(call: Call, options: Options) -> Resolution:
+    kind = _kind(call["input1"])
+    function = f"elm_{call.op.lower()}_broadcast_4D_{kind}x{kind}_{kind}"
+    resolution = same_arithmetic(function, call, options)
+    widest = max(call["input1"].scale, call["input2"].scale)
+    if (call.op, kind) == ("ADD", "asym8s") and widest >= 2**19 * call.outputs[0].scale:
+        return resolution.with_rejection(f"nnlib rejects the shift of this output; {_INTENDED}")
+    return resolution
+
+
+def _pool(call: Call, options: Options) -> Resolution:
+    """Only HiFi 5 calls nnlib, whose average equals the reference's there."""
+    x, averages = call["input"], call.op == "AVERAGE_POOL_2D"
+    if options["core"] == "hifi4" or x.dtype != np.int8:
+        return falls_back(call, options)
+    resolution = same_arithmetic("avgpool_8" if averages else "maxpool_8", call, options)
+    if averages and (call["filter_height"] > x.shape[1] or call["filter_width"] > x.shape[2]):
+        resolution = resolution.with_rejection(
+            f"nnlib rejects a window larger than the input; {_INTENDED}"
+        )
+    if x.shape[0] > 1 and x.shape != call.outputs[0].shape:
+        return resolution.with_defect(
+            f"HiFi 5 pools only the first of a batch rightly; {_INTENDED}"
+        )
+    return resolution
+
+
+def _leaky_relu(call: Call, options: Options) -> Resolution:
+    if call["input"].dtype != np.int16:
+        return falls_back(call, options)
+    function = "vec_leaky_relu_asym16s_asym16s"
+    if call["alpha"] < 0:
+        resolution = same_arithmetic(function, call, options)
+        return resolution.with_rejection(f"nnlib rejects a negative alpha; {_INTENDED}")
+    return on_nnlib(function, call, options, left_shift="saturate", ties="down_then_away")
+
+
+def _quantize(call: Call, options: Options) -> Resolution:
+    x, y = call["input"], call.outputs[0]
+    if x.dtype == np.float32 and y.dtype.name in ("int8", "int16"):
+        note = f"the tie rule is inferred; {_VECTOR_FLOATS}"
+        return Resolution(f"xa_nn_elm_quantize_f32_{_kind(y)}", "inferred", QUANTIZE, note)
+    targets = {"int8": ("int8", "int32"), "int16": ("int8", "int16", "int32")}
+    if y.dtype.name in targets.get(x.dtype.name, ()):
+        function = f"elm_requantize_{_kind(x)}_{_kind(y)}"
+        return on_nnlib(function, call, options, left_shift="saturate")
+    return falls_back(call, options)
+
+
+def _dequantize(call: Call, options: Options) -> Resolution:
+    if call["input"].dtype.kind != "i":
+        return falls_back(call, options)
+    function = f"elm_dequantize_{_kind(call['input'])}_f32"
+    return replace(same_arithmetic(function, call, options), note=_VECTOR_FLOATS)
+
+
+_OPERATORS = {
+    "CONV_2D": _convolution,
+    "DEPTHWISE_CONV_2D": _depthwise,
+    "FULLY_CONNECTED": _fully_connected,
+    "ADD": _add_or_subtract,
+    "SUB": _add_or_subtract,
+    "AVERAGE_POOL_2D": _pool,
+    "MAX_POOL_2D": _pool,
+    "LEAKY_RELU": _leaky_relu,
+    "QUANTIZE": _quantize,
+    "DEQUANTIZE": _dequantize,
+    **dict.fromkeys(("MUL", "MEAN", "RELU", "RELU6"), falls_back),
+}
