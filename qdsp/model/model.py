@@ -128,6 +128,11 @@ class Model:
         )
         return f"<Model {self.name!r}: {len(self.layers)} layers, {inputs} -> {outputs}>"
 
+    def _repr_html_(self) -> str:
+        from qdsp.report.notebook import model_html
+
+        return model_html(self)
+
 
 def network_of(model: Model) -> Network:
     return model._network

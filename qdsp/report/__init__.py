@@ -1,0 +1,1 @@
+"""Views of results, for a terminal, a browser and a notebook."""

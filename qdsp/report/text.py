@@ -1,0 +1,10 @@
+"""Text from a model file, made safe to show."""
+
+
+def printable(text: object) -> str:
+    """With control characters, direction marks and lone surrogates spelled out as escapes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
