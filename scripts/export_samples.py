@@ -139,7 +139,7 @@ def integer_edges(x: Tensor) -> Tensor:
 
 
 def views_at_edges(x: Tensor) -> Inputs:
-    return (x.view(4, 6) * 2).view(2, 12), x
+    return ((x.view(4, 6) * 2).view(2, 12),)
 
 
 class Encoder(nn.Module):

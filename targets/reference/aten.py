@@ -9,7 +9,7 @@ _RULES = Rules(multiplier="float32_reciprocal", precision="float32", floats="flo
 # Operators that only move, make or pick values, so that every correct kernel gives the same bits.
 # A test holds the first group against a recording of the real runtime.
 _RECORDED_EXACT = {
-    *("view_copy", "et_view", "squeeze_copy", "unsqueeze_copy", "_clone_dim_order", "embedding"),
+    *("view_copy", "et_view", "squeeze_copy", "unsqueeze_copy", "_clone_dim_order"),
     *("permute_copy", "transpose_copy", "slice_copy", "select_copy", "split_with_sizes_copy"),
     *("cat", "expand_copy", "repeat", "flip", "constant_pad_nd", "full", "full_like", "arange"),
     *("scalar_tensor", "_to_dim_order_copy", "neg", "abs", "relu", "hardtanh", "clamp", "where"),
@@ -18,6 +18,7 @@ _RECORDED_EXACT = {
 EXACT = _RECORDED_EXACT | {
     *("alias_copy", "detach_copy", "lift_fresh_copy", "clone", "t_copy", "_to_copy", "_cat_nop"),
     *("_slice_copy_nop", "_select_copy_nop", "eq", "ne", "lt", "ge", "logical_not", "any", "amin"),
+    "embedding",
 }
 _RECORDED = _RECORDED_EXACT | {
     *("add", "sub", "mul", "div", "sqrt", "leaky_relu", "mean", "_softmax", "avg_pool2d", "addmm"),

@@ -98,7 +98,7 @@ def test_a_list_of_outputs_is_not_among_the_arguments():
 def test_unplanned_inputs_and_outputs():
     graph = exported("unplanned")
     assert graph.layers[0].args == (graph.inputs[0], (4, 6))
-    assert graph.outputs == (graph.layers[-1].outputs[0], graph.inputs[0])
+    assert graph.outputs == graph.layers[-1].outputs
 
 
 def test_integer_edges_get_their_quantization():

@@ -167,11 +167,11 @@ def _pad(input: Data, pad: Ints, value: Any) -> Computation:
     # The pairs run from the last axis to the first.
     pad += (0,) * (2 * input.ndim - len(pad))
     axes = list(zip(pad[-2::-2], input.shape, pad[::-2], strict=True))
-    inside = tuple(slice(before, before + size) for before, size, _ in axes)
+    inside: Any = (*(slice(before, before + size) for before, size, _ in axes), ...)
 
     def emit(plan: Plan, out: Buffer) -> None:
         layout.fill(plan, out, filler)
-        layout.copy(plan, plan[input], out, into=lambda array: array[(*inside, ...)])
+        layout.copy(plan, plan[input], out, into=lambda array: array[inside])
 
     return Computation(result(tuple(map(sum, axes)), input.dtype), emit)
 
@@ -180,7 +180,8 @@ def _pad(input: Data, pad: Ints, value: Any) -> Computation:
 def _embedding(weight: Tensor, indices: Data, *training_settings: Any) -> Computation:
     check_rank("weight", weight, "rows, columns")
     check_type("indices", indices, "int32", "int64")
-    return Computation(
-        result((*indices.shape, weight.shape[1]), weight.dtype),
-        lambda plan, out: layout.gather(plan, plan[weight], plan[indices], out),
-    )
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        layout.gather(plan, plan[weight], plan[indices], out)
+
+    return Computation(result((*indices.shape, weight.shape[1]), weight.dtype), emit)

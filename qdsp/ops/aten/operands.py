@@ -34,7 +34,7 @@ def result(shape: Shape, dtype: Any) -> Tensor:
     extent = math.prod(max(size, 1) for size in shape) * np.dtype(dtype).itemsize
     require(
         extent <= limits.MAX_TENSOR_BYTES,
-        f"it would make a tensor of shape {shape}, and the limit is {limits.MAX_TENSOR_BYTES} bytes",
+        f"it would make a tensor of shape {shape}; the limit is {limits.MAX_TENSOR_BYTES} bytes",
     )
     return Tensor(shape, np.dtype(dtype))
 

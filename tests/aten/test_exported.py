@@ -1,0 +1,92 @@
+"""Programs of plain operators, against ExecuTorch's runtime. See scripts/export_samples.py."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import qdsp
+from qdsp.tensor import Tensor
+from tests.support import DATA, assert_same_bits
+
+FOLDER = DATA / "exported"
+RECORDED = sorted(p.stem for p in FOLDER.glob("*.npz") if not p.stem.startswith("quantized"))
+
+# The recording runtime has tuned kernels in place of some portable ones. They multiply by the
+# reciprocal of a scalar divisor, and have their own tanh, gelu and sums. These outputs meet them.
+TUNED = {"arithmetic": {7, 21}, "curves": {1, 6, 7}, "encoder": {0}}
+
+
+@functools.cache
+def program(name):
+    model = qdsp.load(FOLDER / f"{name}.pte")
+    with np.load(FOLDER / f"{name}.npz") as arrays:
+        inputs = [arrays[f"input_{k}"] for k in range(len(model.inputs))]
+        return model, inputs, [arrays[f"output_{k}"] for k in range(len(model.outputs))]
+
+
+def run(name, backend):
+    model, inputs, _ = program(name)
+    outputs = model.run_batch(*inputs, backend=backend)
+    return outputs if isinstance(outputs, tuple) else (outputs,)
+
+
+def tuned(name):
+    return TUNED.get(name.removeprefix("cadence_"), set())
+
+
+@pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.parametrize("backend", ["reference", "hifi"])
+def test_outputs_are_the_recorded_ones(name, backend):
+    for k, (actual, expected) in enumerate(zip(run(name, backend), program(name)[2], strict=True)):
+        if k in tuned(name):
+            np.testing.assert_allclose(actual, expected, rtol=2**-22, atol=2**-22)
+        else:
+            assert_same_bits(actual, expected)
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_exact_is_within_rounding_of_the_recording(name):
+    for actual, expected in zip(run(name, "exact"), program(name)[2], strict=True):
+        # The two differ on ties, which are half of this program's values.
+        tolerance = 1 if name == "integer_edges" else 2**-20
+        assert actual.dtype == expected.dtype
+        np.testing.assert_allclose(np.float64(actual), expected, rtol=2**-20, atol=tolerance)
+
+
+def test_division_by_a_scalar_is_a_true_division():
+    x = program("arithmetic")[1][0]
+    outputs = run("arithmetic", "reference")
+    assert_same_bits(outputs[7], x / np.float32(7))
+    assert_same_bits(outputs[21], x * np.clip(x + 3, 0, 6) / np.float32(6))
+
+
+@pytest.mark.filterwarnings("ignore::qdsp.DeviceWarning")
+@pytest.mark.parametrize("name", ["quantized_cnn", "quantized_gated"])
+@pytest.mark.parametrize("backend", ["reference", "hifi", "exact"])
+def test_quantized_programs_follow_their_float_modules(name, backend):
+    (actual,), (expected,) = run(name, backend), program(name)[2]
+    assert np.linalg.norm(actual - expected) < 0.03 * np.linalg.norm(expected)
+
+
+def operators_behind(model, outputs):
+    needed, ops = set(outputs), set()
+    for layer in reversed(model.layers):
+        needed |= {tensor.view_of[0] for tensor in needed if tensor.view_of}
+        if needed & set(layer.outputs):
+            ops.add(layer.op)
+            args = (arg if isinstance(arg, tuple) else (arg,) for arg in layer.args)
+            needed |= {item for items in args for item in items if isinstance(item, Tensor)}
+    return ops
+
+
+def test_whatever_is_labelled_recorded_is_behind_an_output_that_matches_by_bits():
+    labelled, matched = set(), set()
+    for name in RECORDED:
+        model = program(name)[0]
+        pairs = zip(model.layers, model.resolve(), strict=True)
+        labelled |= {layer.op for layer, resolution in pairs if resolution.evidence == "recorded"}
+        exact = [output for k, output in enumerate(model.outputs) if k not in tuned(name)]
+        matched |= operators_behind(model, exact)
+    assert len(labelled) > 40
+    assert labelled - matched == set()
