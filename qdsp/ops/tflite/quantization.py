@@ -1,0 +1,54 @@
+"""From floats to integers, from one integer scale to another, and back to floats."""
+
+import numpy as np
+
+from qdsp.arith.floating import Dequantize
+from qdsp.arith.steps import Center
+from qdsp.native.arguments import Buffer
+from qdsp.ops.checks import check_range
+from qdsp.ops.definition import Computation, Data, operator
+from qdsp.ops.plan import Plan
+from qdsp.ops.scaling import rescale
+from qdsp.ops.tflite.common import check_supported, output_stage, quantization
+from qdsp.registry import Scale
+from qdsp.tensor import Tensor
+
+_NARROW = ("int8", "int16", "uint8")
+# From an input's type to the output types that TFLite Micro has for it.
+_CONVERSIONS = {
+    "float32": ("int8", "int16"),
+    "int8": (*_NARROW, "int32"),
+    "int16": ("int8", "int16", "int32"),
+    "int32": ("int8", "int16"),
+    "uint8": ("int8",),
+}
+
+
+@operator("QUANTIZE", runtime="tflite")
+def _quantize(input: Data, *, output: Tensor) -> Computation:
+    check_supported("input", input, *_CONVERSIONS)
+    y_scale, _ = quantization("output", output, *_CONVERSIONS[input.dtype.name])
+    is_real = input.dtype == np.float32
+    x_scale, zero_point = (1.0, 0) if is_real else quantization("input", input, input.dtype.name)
+    if input.dtype == np.int32:
+        check_range("the zero point of input", zero_point, 0, 0, ", as int32 needs")
+    to = output_stage(output, Scale(x_scale, divisor=y_scale))
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        if is_real:
+            rescale(plan, plan[input], to, out)
+        else:
+            rescale(plan, plan[input], to, out, before=(Center(zero_point),), dtype=np.int32)
+
+    return Computation(Tensor(input.shape, output.dtype), emit)
+
+
+@operator("DEQUANTIZE", runtime="tflite")
+def _dequantize(input: Data) -> Computation:
+    scale, zero_point = quantization("input", input, *_NARROW)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        # Both factors are exact in float32, so every target rounds this product once.
+        plan.map(plan[input], (Dequantize(np.int32(zero_point), np.float32(scale)),), out)
+
+    return Computation(Tensor(input.shape, np.dtype(np.float32)), emit)
