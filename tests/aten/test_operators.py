@@ -200,7 +200,7 @@ BAD = [
     ("mean", (X, (1, -1), False, None), "at most once"),
     ("mm", (X, X), r"mat2 has shape \(2, 3\)"),
     ("native_layer_norm", (X, (2,), None, None, 1e-5), "normalized_shape is"),
-    ("avg_pool2d", (IMAGE, (5,), (), (0,), False, True, None), "kernel_size is"),
+    ("avg_pool2d", (IMAGE, (5,), (), (0,), False, True, None), "the kernel spans 5"),
     ("avg_pool2d", (IMAGE, (2,), (), (3,), False, True, None), "every window meets the image"),
     ("convolution", (IMAGE, IMAGE, None, (1,), (0,), (1,), False, (0,), 2), "in 2 groups"),
 ]

@@ -4,28 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from qdsp import limits
 from qdsp.formats.flatbuffer import Table
 from qdsp.formats.pte.container import Container, check_index, check_limit, corrupt
+from qdsp.ops.checks import SCALAR_TYPES
 from qdsp.tensor import Array, Shape
-
-_DTYPES: dict[int, Any] = {
-    0: "uint8",
-    1: "int8",
-    2: "int16",
-    3: "int32",
-    4: "int64",
-    5: "float16",
-    6: "float32",
-    7: "float64",
-    11: "bool",
-    15: ml_dtypes.bfloat16,
-    22: "uint16",  # Bits16, which older exporters use in its place.
-    27: "uint16",
-}
 
 _NULL, _TENSOR, _STRING, _INT_LIST, _TENSOR_LIST, _OPTIONAL_TENSOR_LIST = 1, 5, 6, 7, 10, 11
 _SCALARS = {2: ("q", 0), 3: ("?", False), 4: ("d", 0.0)}
@@ -121,7 +106,7 @@ class Values:
         shape = _shape(index, tensor)
         if obstacles := _obstacles(index, tensor, shape):
             return Slot(index, obstacles=obstacles)
-        dtype = np.dtype(_DTYPES[tensor.scalar(0, "b")])
+        dtype = np.dtype(SCALAR_TYPES[tensor.scalar(0, "b")])
         # An empty axis must not hide absurd sizes on the others.
         extent = math.prod(max(size, 1) for size in shape) * dtype.itemsize
         check_limit(extent, limits.MAX_TENSOR_BYTES, f"bytes in tensor {index} of shape {shape}")
@@ -153,7 +138,7 @@ def _shape(index: int, tensor: Table) -> Shape:
 def _obstacles(index: int, tensor: Table, shape: Shape) -> tuple[str, ...]:
     code, extra = tensor.scalar(0, "b"), tensor.table(9)
     needs = {
-        f"tensors of scalar type {code} (use a real or integer type)": code not in _DTYPES,
+        f"tensors of scalar type {code} (use a real or integer type)": code not in SCALAR_TYPES,
         DYNAMIC_SHAPES: tensor.scalar(8, "b"),
         MUTABLE_STATE: tensor.scalar(5, "I") and tensor.table(6),
         "external data (export it with the weights inside)": extra and extra.scalar(2, "b"),

@@ -12,19 +12,14 @@ from qdsp.errors import UnsupportedError
 from qdsp.kernels.floats import find_maxima
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops import layout
-from qdsp.ops.aten.operands import folded, joined, result, working
+from qdsp.ops.aten.operands import check_size, folded, joined, result, working
 from qdsp.ops.aten.products import check_floats, product
-from qdsp.ops.checks import check_range, check_shape, require
+from qdsp.ops.checks import check_shape, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
+from qdsp.ops.executorch.geometry import pair, window_over
 from qdsp.ops.plan import Plan
-from qdsp.ops.windows import Pair, Window
+from qdsp.ops.windows import Window
 from qdsp.tensor import Array, Shape, Tensor
-
-
-def _pair(name: str, values: Ints, least: int) -> Pair:
-    require(len(values) in (1, 2), f"{name} is {values}; give one number or two")
-    check_range(name, values, least, 2**31 - 1)
-    return values[0], values[-1]
 
 
 def _window(
@@ -32,21 +27,9 @@ def _window(
 ) -> Window:
     """`image` ends with a height and a width."""
     require(all(image), f"input has shape {image}; give one with no empty axis")
-    taps, steps = _pair("kernel_size", kernel, 1), _pair("stride", stride, 1)
-    pads, gaps = _pair("padding", padding, 0), _pair("dilation", dilation, 1)
-
-    def positions(axis: int) -> int:
-        size, step = image[axis - 2], steps[axis]
-        room = size + 2 * pads[axis] - gaps[axis] * (taps[axis] - 1) - 1
-        count = (room + (step - 1) * ceil_mode) // step + 1
-        # Rounding up adds no window that starts past the image.
-        return count - (ceil_mode and (count - 1) * step >= size + pads[axis])
-
-    window = Window((positions(0), positions(1)), taps, steps, gaps, pads)
-    require(min(window.out) > 0, f"kernel_size is {taps}; give one that fits an input of {image}")
-    planes = math.prod(image[:-2])
-    result((planes, *(window.padded(axis, image[axis - 2]) for axis in (0, 1))), np.float32)
-    result((planes, *window.kernel, *window.out), np.float32)
+    planes, taps = math.prod(image[:-2]), pair("kernel_size", kernel, 1)
+    window = window_over((planes, *image[-2:], 1), taps, stride, padding, dilation, ceil_mode)
+    check_size((planes, *taps, *window.out), np.float32)
     return window
 
 
@@ -102,6 +85,7 @@ def _convolution(
         image, kernel = (batch, channels, 1, image[2]), (1, *kernel)
         stride, padding, dilation = (1, *stride), (0, *padding), (1, *dilation)
     window = _window(image, kernel, stride, padding, dilation)
+    check_size((batch, weight.size), input.dtype)
     outputs, depth, positions = weight.shape[0], math.prod(weight.shape[1:]), math.prod(window.out)
 
     def emit(plan: Plan, out: Buffer) -> None:
@@ -112,7 +96,6 @@ def _convolution(
         offset = 0 if bias is None else working(plan, bias).reshape((outputs, 1))
         joined(plan, sums.reshape((batch, outputs, positions)), Add(), offset, out)
 
-    result((batch, weight.size), input.dtype)
     return Computation(result((batch, outputs, *window.out[4 - input.ndim :]), input.dtype), emit)
 
 

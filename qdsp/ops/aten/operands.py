@@ -25,8 +25,8 @@ NUMBERS = (*FLOATS, "int8", "uint8", "int16", "uint16", "int32", "int64")
 NUMBERS_OR_BOOL = (*NUMBERS, "bool")
 
 
-def result(shape: Shape, dtype: Any) -> Tensor:
-    """A tensor that an operator makes, or needs on the way, if it is of a bearable size."""
+def check_size(shape: Shape, dtype: Any) -> None:
+    """Of a tensor that an operator makes, or needs on the way."""
     require(
         len(shape) <= limits.MAX_RANK and min(shape, default=0) >= 0,
         f"it would make a tensor of shape {shape}; check its sizes",
@@ -36,6 +36,10 @@ def result(shape: Shape, dtype: Any) -> Tensor:
         extent <= limits.MAX_TENSOR_BYTES,
         f"it would make a tensor of shape {shape}; the limit is {limits.MAX_TENSOR_BYTES} bytes",
     )
+
+
+def result(shape: Shape, dtype: Any) -> Tensor:
+    check_size(shape, dtype)
     return Tensor(shape, np.dtype(dtype))
 
 

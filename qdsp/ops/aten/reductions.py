@@ -27,7 +27,8 @@ from qdsp.ops.aten.operands import (
 from qdsp.ops.checks import as_axis, check_shape, check_type, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.plan import Plan
-from qdsp.tensor import Shape, Tensor
+from qdsp.ops.softmax import float_softmax
+from qdsp.tensor import Array, Shape, Tensor
 
 
 def _axes(input: Tensor, dim: Ints | None) -> Ints:
@@ -134,33 +135,40 @@ def _argmax(input: Data, dim: Ints | None, keepdim: bool) -> Computation:
     return _reduction(input, dim, keepdim, np.int64, emit)
 
 
-def _exponential(input: Tensor, dim: int, logarithm: bool) -> Computation:
+@operator("aten::_softmax", "_softmax_f32_f32")
+def _softmax(input: Data, dim: int, half_to_float: bool | None) -> Computation:
     check_type("input", input, *FLOATS)
-    axes = _axes(input, (dim,))
+    axis, shape = as_axis("dim", dim, input.ndim), input.shape or (1,)
+
+    def swapped(array: Array) -> Array:
+        return array.swapaxes(axis, -1)
 
     def emit(plan: Plan, out: Buffer) -> None:
-        x = as_rows(plan, working(plan, input), axes)
-        shifted = joined(plan, x, Subtract(), folded(plan, x, Greatest(), -math.inf))
-        powers = mapped(plan, shifted, (Exp(),))
-        total, rows = folded(plan, powers, Add(), 0), plan.scratch(x.shape, out.dtype)
-        if logarithm:
-            joined(plan, shifted, Subtract(), mapped(plan, total, (Log(),)), rows)
-        else:
-            joined(plan, powers, Quotient(), total, rows)
-        outer = math.prod(input.shape[: min(axes, default=0)])
-        layout.copy(plan, rows, out, lambda a: a.reshape(len(a), outer, -1).swapaxes(0, 1))
+        x = layout.rearranged(plan, plan[input].reshape(shape), swapped)
+        shares = plan.scratch(x.shape, working_type(plan, x.dtype))
+        float_softmax(plan, x, (), shares)
+        layout.copy(plan, converted(plan, shares, out.dtype), out, swapped)
 
     return Computation(result(input.shape, input.dtype), emit)
 
 
-@operator("aten::_softmax", "_softmax_f32_f32")
-def _softmax(input: Data, dim: int, half_to_float: bool | None) -> Computation:
-    return _exponential(input, dim, logarithm=False)
-
-
 @operator("aten::_log_softmax")
-def _log_softmax(input: Data, dim: int, half_to_float: bool | None) -> Computation:
-    return _exponential(input, dim, logarithm=True)
+def _log_softmax(input: Data, dim: int, half_to_float: bool) -> Computation:
+    check_type("input", input, *FLOATS)
+    axes = _axes(input, (dim,))
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        def along_axis(x: Operand, join: Any, start: float) -> Buffer:
+            return folded(plan, as_rows(plan, x, axes), join, start).reshape(
+                _reduced(x.shape, axes)
+            )
+
+        x = working(plan, input)
+        shifted = joined(plan, x, Subtract(), along_axis(x, Greatest(), -math.inf))
+        total = along_axis(mapped(plan, shifted, (Exp(),)), Add(), 0)
+        joined(plan, shifted, Subtract(), mapped(plan, total, (Log(),)), out)
+
+    return Computation(result(input.shape, input.dtype), emit)
 
 
 def _check_parameters(input: Tensor, shape: Shape, **parameters: Tensor | None) -> None:
