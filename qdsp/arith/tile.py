@@ -28,6 +28,12 @@ def _step(builder: Any, start: Any, stride: Any, count: int) -> Any:
 
 
 @intrinsic
+def group_size(_typing: Any, x: Any) -> Any:
+    """How many items of `x` make a 4-byte group. Unlike `x.itemsize`, a compile-time constant."""
+    return types.int64(x), lambda *_: _INDEX(32 // x.dtype.bitwidth)
+
+
+@intrinsic
 def take(_typing: Any, array: Any, first: Any, height: Any) -> Any:
     """array[first : first + len(height)] as a tuple."""
 

@@ -15,7 +15,7 @@ from numba import njit
 
 from qdsp.arith.jit import KERNEL
 from qdsp.arith.memory import load_whole
-from qdsp.arith.tile import multiply_add, start_tile, store_tile, take
+from qdsp.arith.tile import group_size, multiply_add, start_tile, store_tile, take
 from qdsp.arith.vector import LANES, cast, lane_numbers, total, where
 from qdsp.tensor import Array
 
@@ -32,21 +32,19 @@ def pack_panels(
     totals: Array,
 ) -> None:
     """Pack weight[output, run, i] + offset, and sum it per output. Padding gets 0."""
-    groups = (length + depth - 1) // depth
+    run_size = (length + depth - 1) // depth * depth * LANES
     panels[:] = 0
     totals[:] = 0
-    read = 0
     for output in range(outputs):
-        write = (output // LANES * run_count * groups * LANES + output % LANES) * depth
+        write = output // LANES * run_count * run_size + output % LANES * depth
         row_total = np.int64(0)
-        for _ in range(run_count):
-            for first in range(0, length, depth):
-                for i in range(min(depth, length - first)):
-                    value = np.int64(weight[read]) + offset
-                    panels[write + i] = value
-                    row_total += value
-                    read += 1
-                write += LANES * depth
+        for run in range(run_count):
+            read = (output * run_count + run) * length
+            for i, stored in enumerate(weight[read : read + length]):
+                value, within = np.int64(stored) + offset, i & (depth - 1)
+                panels[np.uint64(write + (i - within) * LANES + within)] = value
+                row_total += value
+            write += run_size
         totals[output] = row_total
 
 
@@ -83,7 +81,7 @@ def matmul(
 
     Rows and panels are padded to whole tiles, and `sums` has a tile's width of room at its end.
     """
-    depth = 4 // x.itemsize
+    depth = group_size(x)
     groups = (length + depth - 1) // depth
     panel_size = runs.size * groups * depth * LANES
     tile_columns = len(width) * LANES

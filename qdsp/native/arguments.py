@@ -70,19 +70,20 @@ def flatten(value: Any, words: list[int], constants: list[Array]) -> Any:
         if isinstance(value, Buffer):
             slot, offset = value.slot, value.offset
         else:
-            constants.append(np.require(value, requirements=("C", "A")))
+            flags = value.flags
+            constants.append(value if flags.c_contiguous and flags.aligned else value.copy())
             slot, offset = CONSTANTS, constants[-1].ctypes.data
         size, itemsize = value.size, value.dtype.itemsize
         # Null owner and parent, then the count, item size, data, shape and stride.
         words += (0, 0, 0, 0, size, itemsize, slot, offset, size, itemsize)
-        return value.dtype.name + "[]"
+        return value.dtype.str + "[]"
     if isinstance(value, tuple):
         return (type(value), *(flatten(item, words, constants) for item in value))
     if isinstance(value, float | np.floating):
         words += _WORD.unpack(_DOUBLE.pack(value))
     else:
         words.append(value.__index__() if not isinstance(value, np.bool_) else int(value))
-    return np.dtype(type(value)).name
+    return np.dtype(type(value)).str
 
 
 def numba_type(description: Any) -> Any:

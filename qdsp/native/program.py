@@ -14,7 +14,7 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from qdsp.arith.jit import KERNEL
-from qdsp.native.arguments import FIRST_ARRAY, TALLIES, flatten
+from qdsp.native.arguments import FIRST_ARRAY, SCRATCH, TALLIES, flatten
 from qdsp.native.compiler import entry
 from qdsp.tensor import Array, Shape
 
@@ -23,8 +23,9 @@ ALIGNMENT = 64
 _DATA_FIELD = object.__basicsize__
 # A thread keeps a workspace up to this size between runs.
 _KEPT_BYTES = 32 << 20
-# The request that starts a workspace: the loop's address and its four arguments.
-_REQUEST_WORDS = 5
+# The words that start a workspace. The first two are the adapter's: the loop, and its argument.
+# After the bases come the tallies, and then the scratch memory.
+_LOOP, _WORKSPACE, _STATUS, _CODE, _SAMPLES, _BASES = range(6)
 _QUIET, _COUNTED, _OUT_OF_BOUNDS = range(3)
 
 
@@ -46,33 +47,36 @@ def _call(_typing: Any, adapter: Any, words: Any, bases: Any) -> Any:
 
 
 @njit(**KERNEL)
-def _loop(code_address: int, bases_address: int, samples: int, status_address: int) -> None:
-    """The code is three counts, each array's bytes per sample, then (adapter, words) per call."""
-    code, bases = _words_at(code_address), _words_at(bases_address)
-    status, tallies = _words_at(status_address), _words_at(bases[TALLIES])
-    array_count, tally_count, call_count = code[0], code[1], code[2]
+def _loop(address: int) -> None:
+    """The code is four sizes, each array's bytes per sample, then (adapter, words) per call."""
+    workspace, bases_address = _words_at(address), address + 8 * _BASES
+    code, bases = _words_at(workspace[_CODE]), _words_at(bases_address)
+    array_count, tally_count, call_count, scratch_offset = code[0], code[1], code[2], code[3]
+    bases[SCRATCH] = address + scratch_offset
+    bases[TALLIES] = bases_address + 8 * (FIRST_ARRAY + array_count)
+    tallies = _words_at(bases[TALLIES])
+    # Python passed the arrays' identities, which is much quicker than asking for their addresses.
     for i in range(array_count):
         bases[FIRST_ARRAY + i] = _words_at(bases[FIRST_ARRAY + i] + _DATA_FIELD)[0]
     for i in range(tally_count):
         tallies[i] = 0
-    status[0] = _QUIET
-    for _ in range(samples):
-        for at in range(3 + array_count, 3 + array_count + 2 * call_count, 2):
+    workspace[_STATUS] = _QUIET
+    for _ in range(workspace[_SAMPLES]):
+        for at in range(4 + array_count, 4 + array_count + 2 * call_count, 2):
             if _call(code[at], code[at + 1], bases_address) > 0:
-                status[0] = _OUT_OF_BOUNDS
+                workspace[_STATUS] = _OUT_OF_BOUNDS
                 return
         for i in range(array_count):
-            bases[FIRST_ARRAY + i] += code[3 + i]
+            bases[FIRST_ARRAY + i] += code[4 + i]
     for i in range(tally_count):
         if tallies[i]:
-            status[0] = _COUNTED
+            workspace[_STATUS] = _COUNTED
 
 
 @functools.cache
 def _launcher() -> tuple[Any, int]:
-    found = entry(_loop, flatten((0, 0, 0, 0), [], []))
-    adapter = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(found.adapter)
-    return adapter, found.kernel
+    found = entry(_loop, flatten((0,), [], []))
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(found.adapter), found.kernel
 
 
 def aligned_empty(shape: Shape, dtype: Any) -> Array:
@@ -86,11 +90,14 @@ def aligned_empty(shape: Shape, dtype: Any) -> Array:
 class _Workspace:
     def __init__(self, size: int) -> None:
         memory = aligned_empty((-(-size // 8),), np.int64)
-        self.size, self.address, self.words = size, memory.ctypes.data, memory.data
+        adapter, loop = _launcher()
+        memory[_LOOP], memory[_WORKSPACE] = loop, memory.ctypes.data
+        self.size, self.words = size, memory.data
+        self.launch = functools.partial(adapter, ctypes.c_void_p(memory.ctypes.data), None)
 
 
 class _PerThread(threading.local):
-    workspace = _Workspace(0)
+    workspace: _Workspace | None = None
 
 
 _thread = _PerThread()
@@ -107,47 +114,34 @@ class Program:
         tally_count: int,
         scratch_bytes: int,
     ) -> None:
+        first_tally = _BASES + FIRST_ARRAY + len(strides)
+        self._tallies = slice(first_tally, first_tally + tally_count)
+        scratch_offset = -(-8 * self._tallies.stop // ALIGNMENT) * ALIGNMENT
+        self._size = scratch_offset + scratch_bytes
+        self._write_request = struct.Struct(f"{first_tally - _CODE}q").pack_into
+
         words = np.array([word for _, arguments in calls for word in arguments], np.int64)
-        code, address = [len(strides), tally_count, len(calls), *strides], words.ctypes.data
+        code = [len(strides), tally_count, len(calls), scratch_offset, *strides]
+        address = words.ctypes.data
         for adapter, arguments in calls:
             code += (adapter, address)
             address += 8 * len(arguments)
-        self._code = np.array(code, np.int64)
-        self._code_address = self._code.ctypes.data
-        self._referenced = (words, constants)
-        self._launch, self._loop_address = _launcher()
-        # A workspace holds the request, the slots' bases, a status, the tallies and the scratch.
-        self._status = _REQUEST_WORDS + FIRST_ARRAY + len(strides)
-        self._tallies = slice(self._status + 1, self._status + 1 + tally_count)
-        self._scratch_offset = -(-8 * self._tallies.stop // ALIGNMENT) * ALIGNMENT
-        self._size = self._scratch_offset + scratch_bytes
-        self._write_request = struct.Struct(f"{self._status}q").pack_into
+        code_words = np.array(code, np.int64)
+        self._code = code_words.ctypes.data
+        self._referenced = (code_words, words, constants)
 
     def run(self, arrays: Sequence[Array], samples: int = 1) -> list[int] | None:
         """Run on checked, C-contiguous arrays. Returns the tallies if any is not 0."""
         workspace = _thread.workspace
-        if workspace.size < self._size:
+        if workspace is None or workspace.size < self._size:
             workspace = _Workspace(self._size)
             if self._size <= _KEPT_BYTES:
                 _thread.workspace = workspace
-        address, words = workspace.address, workspace.words
-        status = address + 8 * self._status
-        self._write_request(
-            words,
-            0,
-            self._loop_address,
-            self._code_address,
-            address + 8 * _REQUEST_WORDS,
-            samples,
-            status,
-            0,
-            address + self._scratch_offset,
-            status + 8,
-            *map(id, arrays),
-        )
-        self._launch(address, None)
-        if words[self._status] == _QUIET:
+        words = workspace.words
+        self._write_request(words, 8 * _CODE, self._code, samples, 0, 0, 0, *map(id, arrays))
+        workspace.launch()
+        if words[_STATUS] == _QUIET:
             return None
-        if words[self._status] == _OUT_OF_BOUNDS:
+        if words[_STATUS] == _OUT_OF_BOUNDS:
             raise AssertionError("a kernel failed Numba's bounds check: this is a bug in qdsp")
         return words[self._tallies].tolist()

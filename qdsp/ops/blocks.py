@@ -13,7 +13,7 @@ from qdsp.tensor import Array
 
 _SUMS_PER_BLOCK = 4096
 # Fewer rows would not repay bringing the weights into cache.
-_LEAST_ROWS = 48
+_LEAST_ROWS = 24
 # Bounds the time that planning takes.
 _MOST_BLOCKS = 256
 

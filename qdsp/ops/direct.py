@@ -23,7 +23,7 @@ _KEYED_BYTES = 1 << 18
 _KEPT_PLANS = 64
 _PLAIN = frozenset({int, float, bool, str, type, type(None)})
 _QUANTIZATION = ("zero_point", "scale", "multiplier", "shift")
-_FLOAT64 = np.dtype(np.float64)
+_KERNEL_TYPES = frozenset(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "i8", "f2", "f4")))
 
 
 Function = TypeVar("Function", bound=Callable[..., Array])
@@ -93,45 +93,52 @@ def prepare(
     operator: Operator, args: tuple[Any, ...], backend: Backend
 ) -> tuple[Executable, Tensor, list[Array]]:
     """The executable, its result, and the arrays that it takes before the result's."""
-    kept, arrays = _recent, []
     # The types are part of the key because 1, 1.0 and True are equal.
-    key: list[Any] = [operator, backend.key, *map(type, args)]
-    for parameter, value in zip(operator.parameters, args, strict=True):
-        if value is None or (type(value) in _PLAIN and not parameter.is_data):
-            key.append(value)
-        elif parameter.is_data:
+    types = tuple(map(type, args))
+    kept, arrays, key = _recent, [], [*args, operator, backend.key, types]
+    for position, parameter in _needing_a_key(operator, types):
+        value = args[position]
+        if parameter.is_data:
             if not _is_ready(value):
                 with naming(operator.name):
                     value = as_data(parameter.name, value)
             arrays.append(value)
-            key += (value.shape, value.dtype)
+            key[position] = value.shape, value.dtype
         elif type(value) is PackedWeight:
-            kept = value._prepared
-            key.append(value._tensor)
+            kept, key[position] = value._prepared, value._tensor
         else:
-            key.append(_identify(parameter, value))
+            key[position] = _identify(parameter, value)
     frozen = tuple(key)
     found = kept.get(frozen)
     if found is None:
         found = _plan(bind(operator, args), backend)
         if len(kept) >= _KEPT_PLANS:
             kept.clear()
-        if _UNKNOWN not in frozen:
+        if not any(part is _UNKNOWN for part in frozen):
             kept[frozen] = found
-    return *found, arrays
+    return found[0], found[1], arrays
+
+
+@functools.cache
+def _needing_a_key(operator: Operator, types: tuple[type, ...]) -> list[tuple[int, Parameter]]:
+    """The arguments that cannot stand for themselves in a key, with their positions."""
+    return [
+        (position, parameter)
+        for position, (parameter, cls) in enumerate(zip(operator.parameters, types, strict=True))
+        if cls is not type(None)
+        and (parameter.is_data or not (cls in _PLAIN or issubclass(cls, np.number | np.dtype)))
+    ]
 
 
 def _is_ready(value: Any) -> bool:
-    if type(value) is not np.ndarray:
+    if type(value) is not np.ndarray or value.dtype not in _KERNEL_TYPES:
         return False
-    flags, dtype = value.flags, value.dtype
-    return flags.c_contiguous and flags.aligned and dtype.isnative and dtype != _FLOAT64
+    flags = value.flags
+    return flags.c_contiguous and flags.aligned
 
 
 def _identify(parameter: Parameter, value: Any) -> Any:
     """Something hashable that only an equal argument gives, or _UNKNOWN."""
-    if isinstance(value, np.dtype):
-        return str(value)
     if type(value) is not np.ndarray:
         try:
             value = as_array(parameter.name, value)

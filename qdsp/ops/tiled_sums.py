@@ -21,10 +21,6 @@ from qdsp.ops.plan import Plan
 from qdsp.ops.product import Product
 from qdsp.ops.windows import Window, pad
 
-# Tiles as (rows, panels). Six rows by one panel fill AVX2's sixteen registers.
-_TALL_ROWS = 6
-_ONE_ROW = (1, 2)
-
 
 def tiled_sums(plan: Plan, product: Product, pipeline: Pipeline, out: Buffer) -> None:
     x, window, outputs = product.x, product.window, product.outputs
@@ -103,6 +99,8 @@ def _column_terms(
 
 
 def _tile(rows: int, outputs: int) -> tuple[int, int]:
-    if rows < _TALL_ROWS - 1:
-        return _ONE_ROW
-    return _TALL_ROWS, ISA.panels if outputs > LANES else 1
+    """(rows, panels). Six rows by one panel fill AVX2's registers; few rows get a lower tile."""
+    if rows <= 2:
+        return 1, 2
+    height = 4 if round_up(rows, 6) > 1.1 * round_up(rows, 4) else 6
+    return height, ISA.panels if outputs > LANES else 1
