@@ -6,6 +6,8 @@ MAX_TENSOR_BYTES = 1 << 29
 MAX_COMPUTED_BYTES = 1 << 31
 MAX_RANK = 8
 MAX_LAYERS = 20_000
+# Time steps of an LSTM, or matrices of a batched product: each is planned on its own.
+MAX_UNROLLED = 8192
 MAX_TENSORS = 200_000
 # A tensor file that is text, or comes through a pipe, is read whole.
 MAX_TEXT_BYTES = 1 << 27

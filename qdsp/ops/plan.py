@@ -1,8 +1,9 @@
 """The plan that operators add their kernel calls to, and the executable that it becomes."""
 
+import contextlib
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -95,6 +96,14 @@ class Plan(Builder):
         word = tally.offset // tally.dtype.itemsize
         self._counters.append(Counter(event, self._layer, self._label, word, detail, quiet))
         return tally
+
+    @contextlib.contextmanager
+    def inner(self) -> Iterator[None]:
+        """What is planned inside leaves no notes: it is not the operator's last rounding."""
+        outer = self.probing, self.notes
+        self.probing, self.notes = False, []
+        yield
+        self.probing, self.notes = outer
 
     def derived(self, source: Operand, shape: Shape, dtype: Any) -> Any:
         """Room for something made from `source` alone. It is a constant if `source` is."""

@@ -11,6 +11,7 @@ from qdsp_targets.hifi.tflite_calls import falls_back, not_modelled, on_nnlib, s
 from qdsp_targets.reference import tflite as reference
 
 _INTENDED = "qdsp gives the intended value"
+_NO_ACTIVATION_UNIT = "a build that uses sigmoid and tanh instructions gives other values"
 _VECTOR_FLOATS = "a core without a vector float unit runs the reference kernel"
 
 
@@ -136,7 +137,57 @@ def _dequantize(call: Call, options: Options) -> Resolution:
     return replace(same_arithmetic(function, call, options), note=_VECTOR_FLOATS)
 
 
+def _softmax(call: Call, options: Options) -> Resolution:
+    if call["x"].dtype != np.int8:
+        return not_modelled(call, options)
+    function = f"vec_softmax_asym8s_{'asym8s' if call.outputs[0].dtype == np.int8 else '16'}"
+    resolution = same_arithmetic(function, call, options).with_rules(method="nnlib")
+    if options["core"] == "hifi4":
+        return resolution
+    note = "HiFi 5 mixes two tie rules inside the exponential; qdsp used HiFi 4's"
+    return replace(resolution, evidence="inferred", note=note)
+
+
+def _logistic(call: Call, options: Options) -> Resolution:
+    if call["x"].dtype != np.int8:
+        return falls_back(call, options)
+    resolution = same_arithmetic("vec_sigmoid_asym8s_asym8s", call, options)
+    return replace(resolution.with_rules(method="nnlib"), note=_NO_ACTIVATION_UNIT)
+
+
+def _svdf(call: Call, options: Options) -> Resolution:
+    if call["state"].dtype != np.int16:
+        return falls_back(call, options)
+    kernel = {"accumulator": "saturate", "left_shift": "wrap"}
+    resolution = on_nnlib("dot_prod_16x16_asym8s", call, options, **kernel)
+    if not call["state"].zero_point:
+        return resolution
+    return resolution.with_rules(ignored=frozenset({"state_zero_point"})).with_defect(
+        "HiFi takes the state's zero point as 0, and so does this result"
+    )
+
+
+def _lstm(call: Call, options: Options) -> Resolution:
+    if call["x"].dtype != np.int8:
+        return not_modelled(call, options)
+    resolution = on_nnlib("lstm_cell_state_update_16", call, options)
+    return replace(resolution, note=_NO_ACTIVATION_UNIT)
+
+
+def _movement(call: Call, options: Options) -> Resolution:
+    function = {"PAD": "pad_16_16", "STRIDED_SLICE": "strided_slice_int16"}.get(call.op)
+    if function and call["x"].dtype == np.int16:
+        return same_arithmetic(function, call, options)
+    return replace(falls_back(call, options), note="it only moves values")
+
+
 _OPERATORS = {
+    "SOFTMAX": _softmax,
+    "LOGISTIC": _logistic,
+    "TANH": falls_back,
+    "SVDF": _svdf,
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm,
+    **dict.fromkeys(("RESHAPE", "TRANSPOSE", "CONCATENATION", "PAD", "STRIDED_SLICE"), _movement),
     "CONV_2D": _convolution,
     "DEPTHWISE_CONV_2D": _depthwise,
     "FULLY_CONNECTED": _fully_connected,

@@ -19,8 +19,9 @@ SINGLE = replace(DOUBLE, left_shift="unbounded", rounding="single", ties="up")
 # How older sources, which multipliers=float32 stands for, derive a multiplier.
 _FLOAT32_MULTIPLIERS = {
     "FULLY_CONNECTED": "q31_float32_product",
+    "BATCH_MATMUL": "q31_float32_product",
     "UNIDIRECTIONAL_SEQUENCE_LSTM": "q31_float32_product",
-    **dict.fromkeys(("SUB", "RELU", "LEAKY_RELU", "SVDF"), "q31_float32"),
+    **dict.fromkeys(("SUB", "RELU", "LEAKY_RELU", "SVDF", "HARD_SWISH"), "q31_float32"),
 }
 
 
@@ -48,8 +49,15 @@ def has_wide_sums(call: Call) -> bool:
 def _weighted(resolution: Resolution, call: Call) -> Resolution:
     if per_channel(call):
         resolution = resolution.with_rules(multiplier="q31")
-    if not has_wide_sums(call):
-        return resolution
+    return _widened(resolution) if has_wide_sums(call) else resolution
+
+
+def _product(resolution: Resolution, call: Call) -> Resolution:
+    return _widened(resolution) if call.outputs[0].dtype == np.int16 else resolution
+
+
+def _widened(resolution: Resolution) -> Resolution:
+    """A 64-bit sum is scaled by a 16-bit multiplier and rounded once, in every build."""
     multiplier = resolution.rules.multiplier.replace("q31", "q15")
     return replace(resolution, rules=SINGLE).with_rules(multiplier=multiplier)
 
@@ -85,7 +93,15 @@ def _quantize(resolution: Resolution, call: Call) -> Resolution:
     return replace(resolution, evidence="recorded", rules=rules)
 
 
+def _svdf(resolution: Resolution, _call: Call) -> Resolution:
+    """The state's zero point is added after saturation, so the state can wrap."""
+    return resolution.with_rules(quirks=frozenset({"late_zero_point"}))
+
+
 _REFINEMENTS = {
+    "TRANSPOSE_CONV": _product,
+    "BATCH_MATMUL": _product,
+    "SVDF": _svdf,
     "CONV_2D": _weighted,
     "DEPTHWISE_CONV_2D": _depthwise,
     "FULLY_CONNECTED": _weighted,

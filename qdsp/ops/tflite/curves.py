@@ -1,0 +1,77 @@
+"""LOGISTIC, TANH and HARD_SWISH, each as a table over every input value."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from qdsp.arith.steps import Lookup
+from qdsp.native.arguments import Buffer
+from qdsp.ops.definition import Computation, Data, operator
+from qdsp.ops.plan import Plan
+from qdsp.ops.scaling import rescale
+from qdsp.ops.tflite import tables
+from qdsp.ops.tflite.common import alike, quantization
+from qdsp.registry import Rescale, Rules, Scale
+from qdsp.tensor import Array, Tensor
+
+# From inputs less their zero point, and their scale, to outputs.
+Approximation = Callable[[Array, float, Rules], Array]
+
+
+def _curve(
+    x: Tensor, output: Tensor, real: Callable[[Array], Array], fixed: Approximation, *warnings: str
+) -> Computation:
+    (scale, zero_point), (output_scale, output_zero) = alike(x=x, output=output)
+    to = Rescale.to(x.dtype, Scale(divisor=output_scale), output_zero)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        centered = tables.every_value(x.dtype) - zero_point
+        if plan.rules.method == "real":
+            table = real(centered * scale)
+            rescale(plan, plan[x], to, out, before=(Lookup(table, to.low),), dtype=table.dtype)
+        else:
+            table = np.clip(fixed(centered, scale, plan.rules), to.low, to.high).astype(x.dtype)
+            plan.map(plan[x], (Lookup(table, to.low),), out)
+
+    return Computation(Tensor(x.shape, x.dtype), emit, *warnings)
+
+
+def _assumes(output: Tensor, bits: int, zero_point: int) -> tuple[str, ...]:
+    scale, declared = quantization("the output", output)
+    if declared == zero_point and tables.power_of_two(scale) == -bits:
+        return ()
+    return (
+        f"the output has scale {scale:g} and zero point {declared}, but TFLite Micro's kernel can "
+        f"only write 2^-{bits} and {zero_point}",
+    )
+
+
+def _sigmoid(x: Array) -> Array:
+    return np.exp(-np.logaddexp(0, -x))
+
+
+@operator("LOGISTIC", runtime="tflite")
+def logistic(x: Data, *, output: Tensor) -> Computation:
+    if x.dtype == np.int8:
+        return _curve(x, output, _sigmoid, tables.logistic_int8, *_assumes(output, 8, -128))
+    return _curve(x, output, _sigmoid, tables.logistic_int16, *_assumes(output, 15, 0))
+
+
+@operator("TANH", runtime="tflite")
+def tanh(x: Data, *, output: Tensor) -> Computation:
+    if x.dtype == np.int8:
+        return _curve(x, output, np.tanh, tables.tanh_int8, *_assumes(output, 7, 0))
+    return _curve(x, output, np.tanh, tables.tanh_int16, *_assumes(output, 15, 0))
+
+
+@operator("HARD_SWISH", runtime="tflite")
+def hard_swish(x: Data, *, output: Tensor) -> Computation:
+    input_scale, _ = quantization("x", x, "int8")
+    output_scale, output_zero = quantization("the output", output)
+
+    def fixed(centered: Array, scale: float, rules: Rules) -> Array:
+        return tables.hard_swish_int8(centered, scale, output_scale, rules) + output_zero
+
+    too_fine = "TFLite Micro refuses an output scale 128 times finer than the input's"
+    warnings = [too_fine] if input_scale >= 128 * output_scale else []
+    return _curve(x, output, lambda v: v * np.clip(v + 3, 0, 6) / 6, fixed, *warnings)
