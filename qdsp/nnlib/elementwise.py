@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from qdsp.arith.stage import PerChannel
-from qdsp.arith.steps import AddBias, Cast, Center, Clamp, Times
+from qdsp.arith.steps import Times
 from qdsp.native.arguments import Buffer
 from qdsp.nnlib.interface import TYPES, Arguments, destination, fits, read
 from qdsp.ops.definition import Computation, Data, Operator
 from qdsp.ops.direct import run
 from qdsp.ops.plan import Plan
-from qdsp.ops.scaling import dequantize_stage, rescale, rescale_stage
+from qdsp.ops.requantizing import requantize
+from qdsp.ops.scaling import dequantize_stage, rescale
 from qdsp.registry import Backend, Rescale, Scale
 from qdsp.tensor import Tensor
 
@@ -77,16 +78,9 @@ def _requantize(
     scale = (
         Scale.from_fixed(out_multiplier, out_shift) if out_shift >= -31 else Scale.from_fixed(0, 0)
     )
-    to, center = Rescale.to(dtype, scale, out_zero_bias), Center(inp_zero_bias)
+    to = Rescale.to(dtype, scale, out_zero_bias)
 
     def emit(plan: Plan, out: Buffer) -> None:
-        if "wrapping_zero_bias" not in plan.rules.quirks:
-            rescale(plan, plan[x], to, out, before=(center,), dtype=np.int32)
-            return
-        scaled = rescale_stage(plan, Rescale.to(np.int32, scale), np.int32)
-        tally = plan.counter("domain", "value(s) wrapped at 32 bits as out_zero_bias was added")
-        add = AddBias(PerChannel(out_zero_bias, np.int64), False, tally)
-        wrapped = (Cast(np.int64(0)), add, Cast(np.int32(0)), Clamp(to.low, to.high))
-        plan.map(plan[x], (center, *scaled, *wrapped), out)
+        requantize(plan, plan[x], inp_zero_bias, to, out)
 
     return Computation(Tensor(x.shape, np.dtype(dtype)), emit)

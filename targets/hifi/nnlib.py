@@ -20,7 +20,7 @@ def resolve(call: Call, options: Options) -> Resolution:
     if function.startswith("elm_dequantize"):
         return Resolution(call.op, "read from source", QUANTIZE)
     if function.startswith("elm_requantize"):
-        return _requantize(function, options)
+        return requantize(function, options)
     if function.endswith("sym16s"):
         return _wide(call)
     if function.startswith("matmul"):
@@ -28,7 +28,7 @@ def resolve(call: Call, options: Options) -> Resolution:
     return _matrix_vector(function, call, options)
 
 
-def _requantize(function: str, options: Options) -> Resolution:
+def requantize(function: str, options: Options) -> Resolution:
     types, hifi4 = function.removeprefix("elm_requantize_"), options["core"] == "hifi4"
     wraps = types == "asym16s_asym16s" or (types == "asym16s_asym32s" and not hifi4)
     resolution = nnlib(function, options, left_shift="wrap" if wraps else "saturate")

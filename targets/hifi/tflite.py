@@ -7,6 +7,7 @@ import numpy as np
 from qdsp.registry import Call, Options, Resolution
 from qdsp.tensor import Tensor
 from qdsp_targets.hifi.fixed_point import QUANTIZE
+from qdsp_targets.hifi.nnlib import requantize
 from qdsp_targets.hifi.tflite_calls import falls_back, not_modelled, on_nnlib, same_arithmetic
 from qdsp_targets.reference import tflite as reference
 
@@ -85,8 +86,8 @@ def _add_or_subtract(call: Call, options: Options) -> Resolution:
     kind = _kind(call["input1"])
     function = f"elm_{call.op.lower()}_broadcast_4D_{kind}x{kind}_{kind}"
     resolution = same_arithmetic(function, call, options)
-    widest = max(call["input1"].scale, call["input2"].scale)
-    if (call.op, kind) == ("ADD", "asym8s") and widest >= 2**19 * call.outputs[0].scale:
+    gain = max(call["input1"].scale, call["input2"].scale) / call.outputs[0].scale
+    if (call.op, kind) == ("ADD", "asym8s") and gain >= 2**19:
         return resolution.with_rejection(f"nnlib rejects the shift of this output; {_INTENDED}")
     return resolution
 
@@ -126,7 +127,7 @@ def _quantize(call: Call, options: Options) -> Resolution:
     targets = {"int8": ("int8", "int32"), "int16": ("int8", "int16", "int32")}
     if y.dtype.name in targets.get(x.dtype.name, ()):
         function = f"elm_requantize_{_kind(x)}_{_kind(y)}"
-        return on_nnlib(function, call, options, left_shift="saturate")
+        return requantize(function, options)
     return falls_back(call, options)
 
 

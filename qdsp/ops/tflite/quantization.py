@@ -3,11 +3,11 @@
 import numpy as np
 
 from qdsp.arith.floating import Dequantize
-from qdsp.arith.steps import Center
 from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_range
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.plan import Plan
+from qdsp.ops.requantizing import requantize
 from qdsp.ops.scaling import rescale
 from qdsp.ops.tflite.common import check_supported, output_stage, quantization
 from qdsp.registry import Scale
@@ -38,7 +38,7 @@ def _quantize(input: Data, *, output: Tensor) -> Computation:
         if is_real:
             rescale(plan, plan[input], to, out)
         else:
-            rescale(plan, plan[input], to, out, before=(Center(zero_point),), dtype=np.int32)
+            requantize(plan, plan[input], zero_point, to, out)
 
     return Computation(Tensor(input.shape, output.dtype), emit)
 

@@ -10,7 +10,8 @@ from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import require
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.plan import Plan
-from qdsp.ops.scaling import rescale, rescale_stage
+from qdsp.ops.requantizing import requantize
+from qdsp.ops.scaling import rescale_stage
 from qdsp.ops.tflite.common import activation_range, output_stage, quantization
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Tensor
@@ -35,7 +36,7 @@ def _clamped(input: Tensor, output: Tensor, activation: str) -> Computation:
         if "output_scale" in plan.rules.ignored:
             plan.map(plan[input], (Clamp(*activation_range(activation, input)),), out)
         else:
-            rescale(plan, plan[input], to, out, before=(Center(zero_point),), dtype=np.int32)
+            requantize(plan, plan[input], zero_point, to, out)
 
     return Computation(Tensor(input.shape, input.dtype), emit)
 
