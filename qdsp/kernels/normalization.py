@@ -8,6 +8,7 @@ from numba import njit
 from qdsp.arith.jit import KERNEL
 from qdsp.arith.memory import load, store
 from qdsp.arith.stage import Position, Stage, apply
+from qdsp.arith.steps import INT32_MAX
 from qdsp.arith.vector import LANES
 from qdsp.tensor import Array
 
@@ -20,6 +21,7 @@ def layer_norm(
     dequantize: Stage,
     weight: Array,
     bias: Array,
+    overflows: Array,
     out: Array,
 ) -> None:
     """out = (dequantize(x) - mean) * inverse deviation * weight + bias, per row of weight.size."""
@@ -30,6 +32,7 @@ def layer_norm(
             centered = np.int64(x[i]) - zero_point
             total += centered
             squares += centered * centered
+        overflows[0] += squares > INT32_MAX
         mean, inverse = apply(statistics, total, squares)
         for i in range(0, length, LANES):
             real = apply(dequantize, load(x, first + i), Position(0, length - i))

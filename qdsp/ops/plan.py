@@ -17,7 +17,7 @@ from qdsp.ops.definition import Computation
 from qdsp.registry import Call, Resolution, Rules
 from qdsp.tensor import Array, Shape, Tensor
 
-Event = Literal["overflow", "shift", "nan", "difference", "domain", "index"]
+Event = Literal["overflow", "shift", "nan", "difference", "squares", "domain", "index"]
 
 _MESSAGES: dict[Event, tuple[type[QdspWarning], str]] = {
     "overflow": (
@@ -34,6 +34,11 @@ _MESSAGES: dict[Event, tuple[type[QdspWarning], str]] = {
         OverflowWarning,
         "{count} value(s) minus the zero point left 32 bits, which upstream leaves undefined; "
         "the true difference was used",
+    ),
+    "squares": (
+        OverflowWarning,
+        "{count} sum(s) of squares left 32 bits, which upstream leaves undefined; the true sums "
+        "were used",
     ),
     "domain": (DeviceWarning, "{count} {detail}"),
 }

@@ -92,7 +92,8 @@ def _layer_norm(
         dequantize = dequantize_stage(plan.rules, in_scale, in_zero_point)
         real = plan.scratch(input.shape, plan.rules.float_type)
         affine = (as_real(plan, weight), as_real(plan, bias))
-        plan.call(layer_norm, plan[input], in_zero_point, statistics, dequantize, *affine, real)
+        source = (plan[input], in_zero_point, statistics, dequantize)
+        plan.call(layer_norm, *source, *affine, plan.counter("squares"), real)
         rescale(plan, real, to, out)
 
     warning = f"normalized_shape is {list(normalized_shape)}, but only the last axis is normalized"
