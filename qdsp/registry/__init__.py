@@ -1,6 +1,8 @@
 """What a target is, and how a call finds one. Everything that a target's author imports is here."""
 
 from qdsp.arith.stage import PerChannel, per_channel, step
+from qdsp.arith.steps import clamp
+from qdsp.arith.vector import cast, where
 from qdsp.registry.backend import Backend, BackendLike, current_backend, get_backend, use_backend
 from qdsp.registry.catalog import backends, register_target
 from qdsp.registry.rules import Rescale, Rules, Scale
@@ -18,10 +20,13 @@ __all__ = [
     "Scale",
     "Target",
     "backends",
+    "cast",
+    "clamp",
     "current_backend",
     "get_backend",
     "per_channel",
     "register_target",
     "step",
     "use_backend",
+    "where",
 ]
