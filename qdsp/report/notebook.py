@@ -1,7 +1,14 @@
 """Fragments of HTML for Jupyter. Their styles reach nothing else on the page."""
 
+from qdsp.analysis.results import Comparison
 from qdsp.model.model import Model
+from qdsp.report.html import template_values
 from qdsp.report.templating import fill
+
+
+def comparison_html(comparison: Comparison) -> str:
+    """The page's contents, with the details folded away."""
+    return fill("comparison.html", folded=True, **template_values(comparison))
 
 
 def model_html(model: Model) -> str:

@@ -1,0 +1,150 @@
+"""The sentences and figures that every view of a comparison shares."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+
+from qdsp.analysis.results import Comparison, Difference
+from qdsp.report.text import counted
+
+EVIDENCE = {
+    "recorded": "matches, bit for bit, results recorded from the runtime's code on a PC",
+    "read from source": "follows a reading of the source, which was not run",
+    "inferred": "rests on an assumption that the source does not settle",
+    "not modelled": "is unknown, and the reference arithmetic stands in for it",
+    "definition": "is a definition, and stands for no real runtime",
+}
+_MOST_RUNS = 8
+_NO_DSP = (
+    "Nothing here has run on a DSP: hifi is a model of the device's arithmetic. "
+    "Check it against a dump from your board with qdsp identify."
+)
+
+
+@dataclass(frozen=True)
+class Function:
+    """What some layers stand for on one backend."""
+
+    backend: str
+    name: str
+    evidence: str
+    note: str
+    layers: str
+
+
+def percent(share: float) -> str:
+    """Never rounds to 0% or 100% from either side."""
+    if 0 < share < 0.00001:
+        return "<0.001%"
+    if 0.9995 <= share < 1:
+        return ">99.9%"
+    return f"{100 * share:.{2 if share < 0.01 else 3}g}%"
+
+
+def steps(difference: Difference) -> str:
+    return counted(difference.max_steps, "ULP" if difference.unit == "ulp" else "step")
+
+
+def extent(difference: Difference) -> str:
+    if not difference.mismatches:
+        return "equal"
+    return f"{difference.mismatches:,} ({percent(difference.share)}), by up to {steps(difference)}"
+
+
+def layer_list(numbers: Iterable[int]) -> str:
+    """As "layers 0-3, 7"."""
+    ordered = sorted(set(numbers))
+    pairs = groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])
+    runs = [[number for _, number in run] for _, run in pairs]
+    shown, rest = runs[:_MOST_RUNS], sum(map(len, runs[_MOST_RUNS:]))
+    listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in shown)
+    listed += f" and {rest} more" if rest else ""
+    return f"{'layer' if len(ordered) == 1 else 'layers'} {listed}"
+
+
+def layers_with(comparison: Comparison, cause: str) -> str:
+    return layer_list(layer.index for layer in comparison.layers if cause in layer.causes)
+
+
+def short_names(comparison: Comparison) -> tuple[str, str]:
+    """The two backends, with only as much as tells them apart."""
+    first, second = comparison.backends
+    names = _short_name(first, second), _short_name(second, first)
+    return names if names[0] != names[1] else (f"{names[0]} (1st)", f"{names[1]} (2nd)")
+
+
+def _short_name(backend: str, other: str) -> str:
+    (head, *overrides), other_head = backend.split(";"), other.split(";")[0]
+    (target, _, options), (other_target, _, others) = head.partition(":"), other_head.partition(":")
+    own = [option for option in options.split(",") if option not in others.split(",")]
+    name = f"{target}:{','.join(own)}" if own and target == other_target else target
+    return f"{name} with overrides" if overrides else name
+
+
+def verdict(comparison: Comparison) -> str:
+    sides, output = " and ".join(short_names(comparison)), comparison.output
+    values = counted(output.total, "output value")
+    if not output.mismatches:
+        inside = comparison.first_differing_layer is not None
+        return f"{sides} agree on {values}{', but differ inside the model' if inside else ''}."
+    return (
+        f"{sides} differ in {output.mismatches:,} of {values} ({percent(output.share)}), "
+        f"by up to {steps(output)}."
+    )
+
+
+def subject(comparison: Comparison) -> str:
+    if comparison.kind == "operator":
+        return f"{comparison.subject}, one call"
+    samples = counted(comparison.samples, "random sample" if comparison.is_random else "sample")
+    return f"{comparison.subject}, {counted(len(comparison.layers), 'layer')}, {samples}"
+
+
+def facts(comparison: Comparison) -> list[tuple[str, str]]:
+    """What backs the verdict, as (label, value)."""
+    names, found = short_names(comparison), []
+    if comparison.top1_changes is not None and comparison.kind == "model":
+        samples = counted(comparison.samples, "sample")
+        found.append(("Top-1 changes", f"{comparison.top1_changes:,} of {samples}"))
+    if comparison.accuracy is not None:
+        shares = zip(names, comparison.accuracy, strict=True)
+        found.append(("Accuracy", ", ".join(f"{name} {share:.2%}" for name, share in shares)))
+    first = next((layer for layer in comparison.layers if layer.local.mismatches), None)
+    if first and comparison.kind == "model":
+        found.append(("First difference", f"layer {first.index}, {first.op}"))
+    distances = zip(names, comparison.output_from_exact, strict=True)
+    found.append(("Differs from exact", ", ".join(f"{n} {percent(d.share)}" for n, d in distances)))
+    return found
+
+
+def cautions(comparison: Comparison) -> list[str]:
+    """What limits the verdict, and so belongs right beside it."""
+    found = []
+    if comparison.is_random:
+        found.append(
+            f"The samples are random (seed {comparison.seed}). Real data may differ more or less "
+            "often; give some for figures that you can quote."
+        )
+    found += [
+        f"On {function.backend}, {function.name} is not modelled ({function.layers}), so "
+        "agreement there says nothing about the device."
+        for function in functions(comparison)
+        if function.evidence == "not modelled"
+    ]
+    return [*found, *comparison.warnings]
+
+
+def functions(comparison: Comparison) -> list[Function]:
+    layers: dict[tuple[str, str, str, str], list[int]] = {}
+    for position, name in enumerate(short_names(comparison)):
+        for layer in comparison.layers:
+            side = layer.sides[position]
+            key = (name, side.function, side.evidence, side.note)
+            layers.setdefault(key, []).append(layer.index)
+    return [Function(*key, layer_list(indices)) for key, indices in layers.items()]
+
+
+def disclaimer(comparison: Comparison) -> str:
+    """Empty unless some layer ran on hifi."""
+    used = {side.backend.partition(":")[0] for layer in comparison.layers for side in layer.sides}
+    return _NO_DSP if "hifi" in used else ""

@@ -1,0 +1,112 @@
+"""The page and the notebook fragments, in a real browser."""
+
+import shutil
+from importlib.resources import files
+
+import pytest
+
+import qdsp
+from qdsp.report.html import render_page
+from qdsp.report.notebook import comparison_html
+from tests.report.comparisons import HOSTILE, agreeing, comparison, deep, hostile
+
+sync_api = pytest.importorskip("playwright.sync_api", reason="needs the extra [browser]")
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+UNFOLD = "document.querySelectorAll('details').forEach(details => details.open = true)"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_api.sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens HTML from a file. Afterwards, checks that it asked for nothing else."""
+    path, requests, messages = tmp_path / "page.html", [], []
+    page = browser.new_page(offline=True)
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: messages.append(message.text))
+
+    def show(html):
+        path.write_text(html, encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    yield show
+    page.close()
+    assert set(requests) == {path.as_uri()}
+    assert messages == []
+
+
+def hostile_model():
+    model = qdsp.load(files("qdsp") / "demo" / "digits.pte")
+    model.name = HOSTILE
+    return model
+
+
+def test_the_page_opens_with_the_verdict_and_unfolds_on_a_click(show):
+    page = show(render_page(comparison()))
+    assert page.inner_text("body").startswith("reference and hifi differ in 250 of 5,000")
+    assert "Nothing here has run on a DSP" in page.inner_text("body")
+    low, high = (bar.bounding_box()["height"] for bar in page.locator("svg rect.local").all())
+    assert 0 < low < high
+    script = page.locator("pre").first
+    assert not script.is_visible()
+    page.get_by_text("A script that reproduces it").first.click()
+    assert script.inner_text() == comparison().examples[0].script
+
+
+@pytest.mark.parametrize(
+    "render",
+    [
+        lambda: render_page(hostile()),
+        lambda: comparison_html(hostile()),
+        lambda: hostile_model()._repr_html_(),
+    ],
+    ids=["page", "notebook", "model"],
+)
+def test_hostile_names_stay_inert(show, render):
+    page = show(render())
+    page.evaluate(UNFOLD)
+    assert page.evaluate("window.ran") is None
+    assert page.locator("script, img").count() == 0
+    text = page.inner_text("body")
+    assert "<script>window.ran=1</script>" in text
+    assert "\u202e" not in text
+
+
+@pytest.mark.parametrize("make", [comparison, agreeing, deep, hostile])
+def test_the_page_fits_a_phone(show, make):
+    page = show(render_page(make()))
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.evaluate(UNFOLD)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_the_page_follows_the_colour_scheme(show):
+    page = show(render_page(comparison()))
+    for scheme, is_dark in (("light", False), ("dark", True)):
+        page.emulate_media(color_scheme=scheme)
+        paper, ink = (
+            int(page.evaluate(f"getComputedStyle(document.body).{name}")[4:].split(",")[0])
+            for name in ("backgroundColor", "color")
+        )
+        assert (ink - paper if is_dark else paper - ink) > 180
+
+
+def test_notebook_styles_do_not_leak(show):
+    page = show(comparison_html(comparison()) + hostile_model()._repr_html_())
+    selectors = page.evaluate(
+        """() => {
+            const of = rule => rule.selectorText ?? [...rule.cssRules].flatMap(of);
+            return [...document.styleSheets].flatMap(of);
+        }"""
+    )
+    assert len(selectors) > 20
+    for selector in selectors:
+        parts = selector.replace(":is(th, td)", "td").split(", ")
+        assert all(part.split()[0] == ".qdsp" for part in parts), selector

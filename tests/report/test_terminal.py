@@ -1,0 +1,67 @@
+import io
+import sys
+
+import pytest
+from rich.console import Console
+
+from qdsp.report.terminal import print_comparison, progress_bar, render_text
+from tests.report.comparisons import agreeing, comparison, deep, hostile
+
+
+def test_the_verdict_comes_first_and_the_figures_follow():
+    text = render_text(comparison())
+    assert text.startswith("reference and hifi differ in 250 of 5,000 output values (5%), by up to")
+    rows = [line.split() for line in text.splitlines()]
+    assert ["3", "DEPTHWISE_CONV_2D", "0.6%", "2", "2.52%", "2", "41", "double_rounding"] in rows
+    for expected in (
+        "reference 97.40%, hifi 97.20%",
+        "double_rounding: 42 values",
+        "read from source: layers 0-3",
+        "Nothing here has run on a DSP",
+    ):
+        assert expected in text
+
+
+@pytest.mark.parametrize("make", [comparison, agreeing, deep, hostile])
+def test_text_is_printable_and_fits_80_columns(make):
+    for line in render_text(make()).split("\n"):
+        assert line.isprintable()
+        assert len(line) <= 80
+
+
+def test_markup_in_a_name_is_shown_as_it_is():
+    assert "[bold]x[/red]:smile:" in render_text(comparison(subject="[bold]x[/red]:smile:"))
+
+
+def test_random_samples_are_labelled():
+    assert "random" not in render_text(comparison())
+    assert "The samples are random (seed 0)" in render_text(comparison(seed=0))
+
+
+def test_a_long_table_says_what_it_leaves_out():
+    text = " ".join(render_text(deep()).split())
+    assert "Not shown: 52 layers with no local difference" in text
+
+
+def test_a_terminal_gets_colour_and_none_of_the_models_escapes():
+    file = io.StringIO()
+    print_comparison(hostile(), Console(file=file, force_terminal=True, color_system="standard"))
+    assert "\x1b[1" in file.getvalue()
+    assert "\x1b[2J" not in file.getvalue()
+
+
+def test_progress_is_drawn_only_on_a_terminal(monkeypatch, capsys):
+    def work():
+        with progress_bar("[/comparing]") as progress:
+            progress(1, 4)
+            print("result")
+
+    work()
+    assert capsys.readouterr() == ("result\n", "")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    work()
+    out, err = capsys.readouterr()
+    assert out == "result\n"
+    assert "[/comparing]" in err
+    assert "25%" in err

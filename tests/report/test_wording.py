@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qdsp.analysis.results import Bin
+from qdsp.report import charts, wording
+from qdsp.report.text import printable
+from tests.report.comparisons import agreeing, comparison, difference, layer
+
+
+@pytest.mark.parametrize(
+    ("share", "text"),
+    [
+        (0, "0%"),
+        (1e-9, "<0.001%"),
+        (0.00001, "0.001%"),
+        (0.00123, "0.12%"),
+        (0.0512, "5.12%"),
+        (0.99999, ">99.9%"),
+        (1, "100%"),
+    ],
+)
+def test_a_share_is_never_rounded_to_none_or_all(share, text):
+    assert wording.percent(share) == text
+
+
+@pytest.mark.parametrize(
+    ("backends", "names"),
+    [
+        (("exact", "hifi:core=hifi4"), ("exact", "hifi")),
+        (("hifi:a=1,b=2", "hifi:a=1,b=3"), ("hifi:b=2", "hifi:b=3")),
+        (("hifi:a=1", "hifi:a=1;7=exact"), ("hifi", "hifi with overrides")),
+        (("exact", "exact"), ("exact (1st)", "exact (2nd)")),
+    ],
+)
+def test_short_names_tell_the_backends_apart(backends, names):
+    assert wording.short_names(comparison(backends=backends)) == names
+
+
+def test_layers_are_listed_as_ranges():
+    assert wording.layer_list([7, 0, 1, 2, 3, 9, 10]) == "layers 0-3, 7, 9-10"
+    assert wording.layer_list([4]) == "layer 4"
+    assert wording.layer_list(range(0, 40, 2)) == "layers 0, 2, 4, 6, 8, 10, 12, 14 and 12 more"
+
+
+def test_equal_outputs_do_not_hide_a_difference_inside():
+    assert wording.verdict(agreeing()) == "reference and hifi agree on 5,000 output values."
+    assert wording.verdict(comparison(mismatches=0)).endswith("but differ inside the model.")
+
+
+def test_agreement_on_a_layer_that_is_not_modelled_comes_with_a_caution():
+    assert wording.cautions(agreeing()) == []
+    (caution,) = wording.cautions(agreeing(layers=(layer(5, 0, 0, "not modelled"),)))
+    assert "not modelled (layer 5)" in caution
+
+
+def test_the_disclaimer_follows_the_layers_that_ran_on_hifi():
+    plain = layer(0, 0, 0)
+    without = agreeing(layers=(replace(plain, sides=(plain.sides[0],) * 2),))
+    assert wording.disclaimer(without) == ""
+    assert "DSP" in wording.disclaimer(agreeing(backends=("exact", "exact;0=hifi")))
+
+
+@given(st.text(st.characters()))
+def test_printable_text_has_no_control_characters(text):
+    assert printable(text).isprintable()
+    assert (printable(text) == text) == text.isprintable()
+
+
+def test_a_layer_sits_on_the_gridline_of_its_share():
+    chart = charts.layer_chart([layer(0, 0, 0), layer(1, 5, 500), layer(2, 50, 5000)])
+    labels = dict(chart.gridlines)
+    assert [labels[column.local_y] for column in chart.columns] == ["none", "0.1%", "1%"]
+    assert [labels[column.accumulated_y] for column in chart.columns] == ["none", "10%", "100%"]
+
+
+def test_a_histogram_shows_one_value_beside_a_million():
+    bins = (Bin(-8, -5, 1), Bin(0, 0, 10**6), Bin(1, 1, 1000))
+    bars = charts.histogram(replace(difference(1), histogram=bins))
+    assert [bar.label for bar in bars] == ["-8 to -5", "0", "+1"]
+    assert [round(bar.length) for bar in bars] == [5, 100, 50]
