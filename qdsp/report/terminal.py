@@ -41,10 +41,10 @@ def print_comparison(comparison: Comparison, console: Console | None = None) -> 
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a callback of (done, total). It draws on standard error, if that is a terminal."""
+def progress_bar(description: str) -> Iterator[Callable[..., None]]:
+    """Gives a callback of (done, total if known). It draws on stderr, if that is a terminal."""
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield lambda done, total=None: None
         return
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -53,7 +53,7 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(printable(description), total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield lambda done, total=None: bar.update(task, completed=done, total=total)
 
 
 def _text(text: object, style: str = "") -> Text:
