@@ -153,6 +153,33 @@ class Encoder(nn.Module):
         return self.head(self.layer(self.embedding(tokens)).mean(dim=1))
 
 
+class Recurrent(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.gru = nn.GRU(4, 4, batch_first=True)
+        self.lstm = nn.LSTM(4, 4, batch_first=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.lstm(self.gru(x)[0])[0][:, -1]
+
+
+class Assorted(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(
+            [
+                *(nn.GroupNorm(2, 4), nn.RMSNorm(6), nn.PReLU(), nn.SELU(), nn.Softplus()),
+                *(nn.AdaptiveAvgPool2d(2), nn.Conv2d(4, 2, 2, dilation=2)),
+                nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 2, 3, stride=2, padding=1)),
+            ]
+        )
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -0.5, 0.5)
+
+    def forward(self, x: Tensor) -> Inputs:
+        return *(layer(x) for layer in self.layers), *x.max(dim=1), x.max(), x.var(dim=(0, -1))
+
+
 class Gated(nn.Module):
     """Quantized layers, with the float ones between them that the quantizer leaves alone."""
 
@@ -252,6 +279,9 @@ def main(names: list[str]) -> None:
         "curves": lambda name: record(name, Function(curves), floats((2, 3, 5))),
         "pooling": lambda name: record(name, Function(pooling), floats((1, 2, 6, 7))),
         "encoder": lambda name: record(name, Encoder(), integers(0, 20, (1, 5), torch.int64)),
+        "assorted": lambda name: record(name, Assorted(), floats((2, 4, 4, 6))),
+        "cadence_assorted": lambda name: record(name, Assorted(), floats((2, 4, 4, 6))),
+        "recurrent": lambda name: record(name, Recurrent(), floats((1, 2, 4))),
         "float_cnn": lambda name: record(name, float_cnn(), floats((1, 2, 6, 6))),
         "integer_edges": lambda name: record(
             name, Function(integer_edges), integers(-128, 128, (4, 64), torch.int8)

@@ -40,6 +40,7 @@ def _c_function(name: str) -> Any:
 
 
 _erf, _exp, _log, _pow, _tanh = map(_c_function, ("erf", "exp", "log", "pow", "tanh"))
+_expm1, _log1p = map(_c_function, ("expm1", "log1p"))
 
 
 @step
@@ -52,6 +53,23 @@ class Exp(NamedTuple):
 class Log(NamedTuple):
     def apply(self, x: Vec, _at: Position) -> Vec:
         return _log((x,))
+
+
+@step
+class LogOfOnePlus(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return _log1p((x,))
+
+
+@step
+class Elu(NamedTuple):
+    alpha: float
+    scale: float
+    input_scale: float
+
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        curve = _expm1((x * self.input_scale,)) * (self.alpha * self.scale)
+        return where(x <= 0, curve, x * self.scale)
 
 
 @step

@@ -13,7 +13,7 @@ _RECORDED_EXACT = {
     *("permute_copy", "transpose_copy", "slice_copy", "select_copy", "split_with_sizes_copy"),
     *("cat", "expand_copy", "repeat", "flip", "constant_pad_nd", "full", "full_like", "arange"),
     *("scalar_tensor", "_to_dim_order_copy", "neg", "abs", "relu", "hardtanh", "clamp", "where"),
-    *("maximum", "minimum", "gt", "le", "amax", "argmax", "max_pool2d_with_indices"),
+    *("maximum", "minimum", "gt", "le", "max", "amax", "argmax", "max_pool2d_with_indices"),
 }
 EXACT = _RECORDED_EXACT | {
     *("alias_copy", "detach_copy", "lift_fresh_copy", "clone", "t_copy", "_to_copy", "_cat_nop"),
@@ -22,12 +22,23 @@ EXACT = _RECORDED_EXACT | {
 }
 _RECORDED = _RECORDED_EXACT | {
     *("add", "sub", "mul", "div", "sqrt", "leaky_relu", "mean", "_softmax", "avg_pool2d", "addmm"),
-    *("convolution", "_native_batch_norm_legit_no_training"),
-    *("quantize_per_tensor", "dequantize_per_tensor"),
+    *("convolution", "_native_batch_norm_legit_no_training", "native_group_norm", "var"),
+    *("_adaptive_avg_pool2d", "quantize_per_tensor", "dequantize_per_tensor"),
 }
-_USE_C_LIBRARY = {"exp", "log", "pow", "tanh", "sigmoid", "gelu", "_softmax", "_log_softmax"}
+_USE_C_LIBRARY = {
+    "exp",
+    "log",
+    "pow",
+    "tanh",
+    "sigmoid",
+    "gelu",
+    "_softmax",
+    "_log_softmax",
+    "elu",
+    "log1p",
+}
 # Cadence's exporter emits these for floats, under names with no namespace.
-_CADENCE_FLOATS = {"fully_connected", "_softmax_f32_f32"}
+_CADENCE_FLOATS = {"conv1d", "conv2d", "fully_connected", "_softmax_f32_f32"}
 
 
 def is_plain(call: Call) -> bool:

@@ -33,6 +33,7 @@ _CURVES: dict[str, Stage] = {
     "abs": (real.Magnitude(),),
     "exp": (real.Exp(),),
     "log": (real.Log(),),
+    "log1p": (real.LogOfOnePlus(),),
     "reciprocal": (real.Reciprocal(),),
     "rsqrt": (real.SquareRoot(), real.Reciprocal()),
     "sigmoid": (real.Sigmoid(),),
@@ -152,6 +153,11 @@ def _logical_not(input: Data) -> Computation:
 def _gelu(input: Data, approximate: Any) -> Computation:
     require(approximate in _GELUS, f"approximate is {approximate!r:.80}; give 'none' or 'tanh'")
     return _unary(input, (_GELUS[approximate],), input, *FLOATS)
+
+
+@operator("aten::elu")
+def _elu(input: Data, alpha: float, scale: float, input_scale: float) -> Computation:
+    return _unary(input, (real.Elu(alpha, scale, input_scale),), input, *FLOATS)
 
 
 @operator("aten::leaky_relu")

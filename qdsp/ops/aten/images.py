@@ -14,7 +14,7 @@ from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops import layout
 from qdsp.ops.aten.operands import check_size, folded, joined, result, working
 from qdsp.ops.aten.products import check_floats, product
-from qdsp.ops.checks import check_shape, require
+from qdsp.ops.checks import check_rank, check_shape, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.executorch.geometry import pair, window_over
 from qdsp.ops.plan import Plan
@@ -99,6 +99,19 @@ def _convolution(
     return Computation(result((batch, outputs, *window.out[4 - input.ndim :]), input.dtype), emit)
 
 
+@operator("conv1d", "conv2d")
+def _cadence_convolution(
+    input: Data,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    groups: int,
+) -> Computation:
+    return _convolution.define(input, weight, bias, stride, padding, dilation, False, (), groups)
+
+
 def _pool_window(
     input: Tensor, kernel_size: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
 ) -> Window:
@@ -159,3 +172,13 @@ def _average_pool(
         joined(plan, sums.reshape(out.shape), Quotient(), divisor, out)
 
     return Computation(result((*input.shape[:-2], *window.out), input.dtype), emit)
+
+
+@operator("aten::_adaptive_avg_pool2d")
+def _adaptive_average_pool(input: Data, output_size: Ints) -> Computation:
+    check_rank("input", input, "..., H, W")
+    sizes = list(zip(input.shape[-2:], pair("output_size", output_size, 1), strict=True))
+    if any(size % count for size, count in sizes):
+        raise UnsupportedError(f"output_size is {output_size}; use one that divides the input's")
+    kernel = tuple(size // count for size, count in sizes)
+    return _average_pool.define(input, kernel, kernel, (0,), False, True, None)

@@ -1,4 +1,4 @@
-"""Reductions along axes, and the operators that normalize by one. Sums run in row-major order."""
+"""Reductions along axes. Sums run in row-major order."""
 
 import math
 from collections.abc import Callable
@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.real import Exp, Greatest, Least, Log, Quotient, Reciprocal, SquareRoot
+from qdsp.arith.real import Greatest, Least, Quotient
 from qdsp.arith.steps import Add, Multiply, Subtract
 from qdsp.kernels.floats import find_maxima
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops import layout
 from qdsp.ops.aten.operands import (
     FLOATS,
     NUMBERS,
@@ -21,24 +20,23 @@ from qdsp.ops.aten.operands import (
     joined,
     mapped,
     result,
-    working,
+    scalar,
     working_type,
 )
-from qdsp.ops.checks import as_axis, check_shape, check_type, require
+from qdsp.ops.checks import as_axis, check_type, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.plan import Plan
-from qdsp.ops.softmax import float_softmax
-from qdsp.tensor import Array, Shape, Tensor
+from qdsp.tensor import Shape, Tensor
 
 
-def _axes(input: Tensor, dim: Ints | None) -> Ints:
+def named_axes(input: Tensor, dim: Ints | None) -> Ints:
     """No axes at all mean every axis."""
     named = {as_axis("dim", axis, input.ndim) for axis in dim or ()}
     require(len(named) == len(dim or ()), f"dim is {dim}; name each axis at most once")
     return tuple(axis for axis in range(input.ndim) if axis in named or not named)
 
 
-def _reduced(shape: Shape, axes: Ints, keepdim: Any = True) -> Shape:
+def reduced(shape: Shape, axes: Ints, keepdim: Any = True) -> Shape:
     return tuple(
         1 if k in axes else size for k, size in enumerate(shape) if keepdim or k not in axes
     )
@@ -48,14 +46,14 @@ def _reduction(
     input: Tensor, dim: Ints | None, keepdim: Any, dtype: Any, emit: Callable[..., Any]
 ) -> Computation:
     """`emit(plan, rows, out)` reduces each column of a matrix."""
-    axes = _axes(input, dim)
+    axes = named_axes(input, dim)
     return Computation(
-        result(_reduced(input.shape, axes, keepdim), dtype),
+        result(reduced(input.shape, axes, keepdim), dtype),
         lambda plan, out: emit(plan, as_rows(plan, plan[input], axes), out),
     )
 
 
-def _mean_of(plan: Plan, rows: Operand, out: Buffer | None = None) -> Any:
+def mean_of(plan: Plan, rows: Operand, out: Buffer | None = None) -> Any:
     total = folded(plan, rows, Add(), 0, working_type(plan, rows.dtype))
     return joined(plan, total, Quotient(), rows.shape[0], out)
 
@@ -69,7 +67,7 @@ def _mean(input: Data, dim: Any, keepdim: Any, dtype: Any, *, overload: str) -> 
         axes is None or (isinstance(axes, tuple) and all(type(axis) is int for axis in axes)),
         f"dim is {dim!r:.80}; give a list of axes",
     )
-    return _reduction(input, axes, keepdim, input.dtype, _mean_of)
+    return _reduction(input, axes, keepdim, input.dtype, mean_of)
 
 
 @operator("aten::sum")
@@ -135,110 +133,31 @@ def _argmax(input: Data, dim: Ints | None, keepdim: bool) -> Computation:
     return _reduction(input, dim, keepdim, np.int64, emit)
 
 
-@operator("aten::_softmax", "_softmax_f32_f32")
-def _softmax(input: Data, dim: int, half_to_float: bool | None) -> Computation:
+@operator("aten::max")
+def _max(input: Data, dim: int | None, keepdim: bool = False) -> Computation:
+    """Along an axis it gives the indices too."""
+    values = _amax.define(input, () if dim is None else (dim,), keepdim)
+    if dim is None:
+        return values
+    indices = _argmax.define(input, (dim,), keepdim)
+
+    def emit(plan: Plan, out: Buffer, indices_out: Buffer) -> None:
+        values.emit(plan, out)
+        indices.emit(plan, indices_out)
+
+    return Computation(values.outputs + indices.outputs, emit)
+
+
+@operator("aten::var")
+def _variance(input: Data, dim: Ints | None, correction: Any, keepdim: bool) -> Computation:
+    """One overload has the flag `unbiased` in place of `correction`, to the same effect."""
     check_type("input", input, *FLOATS)
-    axis, shape = as_axis("dim", dim, input.ndim), input.shape or (1,)
+    lost = float(scalar("correction", 1 if correction is None else correction, np.float64))
 
-    def swapped(array: Array) -> Array:
-        return array.swapaxes(axis, -1)
+    def emit(plan: Plan, rows: Operand, out: Buffer) -> None:
+        x = converted(plan, rows, working_type(plan, rows.dtype))
+        centered = joined(plan, x, Subtract(), mean_of(plan, x))
+        total = folded(plan, joined(plan, centered, Multiply(), centered), Add(), 0)
+        joined(plan, total, Quotient(), max(rows.shape[0] - lost, 0), out)
 
-    def emit(plan: Plan, out: Buffer) -> None:
-        x = layout.rearranged(plan, plan[input].reshape(shape), swapped)
-        shares = plan.scratch(x.shape, working_type(plan, x.dtype))
-        float_softmax(plan, x, (), shares)
-        layout.copy(plan, converted(plan, shares, out.dtype), out, swapped)
-
-    return Computation(result(input.shape, input.dtype), emit)
-
-
-@operator("aten::_log_softmax")
-def _log_softmax(input: Data, dim: int, half_to_float: bool) -> Computation:
-    check_type("input", input, *FLOATS)
-    axes = _axes(input, (dim,))
-
-    def emit(plan: Plan, out: Buffer) -> None:
-        def along_axis(x: Operand, join: Any, start: float) -> Buffer:
-            return folded(plan, as_rows(plan, x, axes), join, start).reshape(
-                _reduced(x.shape, axes)
-            )
-
-        x = working(plan, input)
-        shifted = joined(plan, x, Subtract(), along_axis(x, Greatest(), -math.inf))
-        total = along_axis(mapped(plan, shifted, (Exp(),)), Add(), 0)
-        joined(plan, shifted, Subtract(), mapped(plan, total, (Log(),)), out)
-
-    return Computation(result(input.shape, input.dtype), emit)
-
-
-def _check_parameters(input: Tensor, shape: Shape, **parameters: Tensor | None) -> None:
-    check_type("input", input, *FLOATS)
-    for name, tensor in parameters.items():
-        if tensor is not None:
-            check_type(name, tensor, input.dtype.name)
-            check_shape(name, tensor, shape, "one value for each that is normalized")
-
-
-def _affine(
-    plan: Plan, x: Operand, weight: Tensor | None, bias: Tensor | None, shape: Shape, out: Buffer
-) -> None:
-    gain, offset = (
-        default if tensor is None else working(plan, tensor).reshape(shape)
-        for tensor, default in ((weight, 1), (bias, 0))
-    )
-    joined(plan, joined(plan, x, Multiply(), gain), Add(), offset, out)
-
-
-@operator("aten::native_layer_norm")
-def _layer_norm(
-    input: Data, normalized_shape: Ints, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Computation:
-    axes = tuple(range(input.ndim - len(normalized_shape), input.ndim))
-    require(
-        axes and input.shape[-len(axes) :] == normalized_shape and all(normalized_shape),
-        f"normalized_shape is {normalized_shape}; give the last axes of {input.shape}, none empty",
-    )
-    _check_parameters(input, normalized_shape, weight=weight, bias=bias)
-    per_row = _reduced(input.shape, axes)
-
-    def emit(plan: Plan, out: Buffer, mean_out: Buffer, inverse_out: Buffer) -> None:
-        x = working(plan, input)
-        rows = as_rows(plan, x, axes)
-        mean = _mean_of(plan, rows)
-        mean_square = _mean_of(plan, joined(plan, rows, Multiply(), rows))
-        variance = joined(plan, mean_square, Subtract(), joined(plan, mean, Multiply(), mean))
-        deviation = mapped(plan, joined(plan, variance, Add(), eps), (SquareRoot(),))
-        centered = joined(plan, x, Subtract(), mean.reshape(per_row))
-        normalized = joined(plan, centered, Quotient(), deviation.reshape(per_row))
-        _affine(plan, normalized, weight, bias, normalized_shape, out)
-        mapped(plan, mean, (), mean_out)
-        mapped(plan, deviation, (Reciprocal(),), inverse_out)
-
-    return Computation(tuple(result(s, input.dtype) for s in (input.shape, per_row, per_row)), emit)
-
-
-@operator("aten::_native_batch_norm_legit_no_training")
-def _batch_norm(
-    input: Data,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    running_mean: Tensor,
-    running_var: Tensor,
-    momentum: float,
-    eps: float,
-) -> Computation:
-    require(input.ndim >= 2, f"input has shape {input.shape}; give [batch, channels, ...]")
-    statistics = {"running_mean": running_mean, "running_var": running_var}
-    _check_parameters(input, input.shape[1:2], weight=weight, bias=bias, **statistics)
-    per_channel = (input.shape[1], *[1] * (input.ndim - 2))
-
-    def emit(plan: Plan, out: Buffer, *empty: Buffer) -> None:
-        x = working(plan, input)
-        # Upstream takes this one step in float64.
-        variance = joined(plan, converted(plan, plan[running_var], np.float64), Add(), eps)
-        inverse = plan.scratch(per_channel, x.dtype)
-        mapped(plan, variance, (SquareRoot(), Reciprocal()), inverse)
-        centered = joined(plan, x, Subtract(), working(plan, running_mean).reshape(per_channel))
-        _affine(plan, joined(plan, centered, Multiply(), inverse), weight, bias, per_channel, out)
-
-    return Computation(tuple(result(s, input.dtype) for s in (input.shape, (0,), (0,))), emit)
+    return _reduction(input, dim, keepdim, input.dtype, emit)

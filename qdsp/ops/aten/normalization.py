@@ -1,0 +1,208 @@
+"""Softmax and the normalization layers, on floats."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from qdsp.arith.real import Exp, Greatest, Log, Quotient, Reciprocal, SquareRoot
+from qdsp.arith.steps import Add, Multiply, Subtract
+from qdsp.native.arguments import Buffer, Operand
+from qdsp.ops import layout
+from qdsp.ops.aten.operands import (
+    FLOATS,
+    as_rows,
+    converted,
+    folded,
+    joined,
+    mapped,
+    result,
+    working,
+    working_type,
+)
+from qdsp.ops.aten.reductions import mean_of, named_axes, reduced
+from qdsp.ops.checks import as_axis, check_shape, check_type, require
+from qdsp.ops.definition import Computation, Data, Ints, operator
+from qdsp.ops.plan import Plan
+from qdsp.ops.softmax import float_softmax
+from qdsp.tensor import Array, Shape, Tensor
+
+
+@operator("aten::_softmax", "_softmax_f32_f32")
+def _softmax(input: Data, dim: int, half_to_float: bool | None) -> Computation:
+    check_type("input", input, *FLOATS)
+    axis, shape = as_axis("dim", dim, input.ndim), input.shape or (1,)
+
+    def swapped(array: Array) -> Array:
+        return array.swapaxes(axis, -1)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        x = layout.rearranged(plan, plan[input].reshape(shape), swapped)
+        shares = plan.scratch(x.shape, working_type(plan, x.dtype))
+        float_softmax(plan, x, (), shares)
+        layout.copy(plan, converted(plan, shares, out.dtype), out, swapped)
+
+    return Computation(result(input.shape, input.dtype), emit)
+
+
+@operator("aten::_log_softmax")
+def _log_softmax(input: Data, dim: int, half_to_float: bool) -> Computation:
+    check_type("input", input, *FLOATS)
+    axes = named_axes(input, (dim,))
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        def along_axis(x: Operand, join: Any, start: float) -> Buffer:
+            return folded(plan, as_rows(plan, x, axes), join, start).reshape(reduced(x.shape, axes))
+
+        x = working(plan, input)
+        shifted = joined(plan, x, Subtract(), along_axis(x, Greatest(), -math.inf))
+        total = along_axis(mapped(plan, shifted, (Exp(),)), Add(), 0)
+        joined(plan, shifted, Subtract(), mapped(plan, total, (Log(),)), out)
+
+    return Computation(result(input.shape, input.dtype), emit)
+
+
+def _check_parameters(input: Tensor, shape: Shape, **parameters: Tensor | None) -> None:
+    check_type("input", input, *FLOATS)
+    for name, tensor in parameters.items():
+        if tensor is not None:
+            check_type(name, tensor, input.dtype.name)
+            check_shape(name, tensor, shape, "one value for each that is normalized")
+
+
+def _affine(
+    plan: Plan, x: Operand, weight: Tensor | None, bias: Tensor | None, shape: Shape, out: Buffer
+) -> None:
+    gain, offset = (
+        default if tensor is None else working(plan, tensor).reshape(shape)
+        for tensor, default in ((weight, 1), (bias, 0))
+    )
+    joined(plan, joined(plan, x, Multiply(), gain), Add(), offset, out)
+
+
+def _last_axes(input: Tensor, normalized_shape: Ints) -> Ints:
+    axes = tuple(range(input.ndim - len(normalized_shape), input.ndim))
+    require(
+        axes and input.shape[-len(axes) :] == normalized_shape and all(normalized_shape),
+        f"normalized_shape is {normalized_shape}; give the last axes of {input.shape}, none empty",
+    )
+    return axes
+
+
+def _moments(plan: Plan, rows: Operand, eps: float, dtype: Any) -> tuple[Any, Any]:
+    """Each column's mean and deviation, in `dtype` from the sums on."""
+    mean, mean_square = (
+        joined(plan, converted(plan, folded(plan, x, Add(), 0), dtype), Quotient(), rows.shape[0])
+        for x in (rows, joined(plan, rows, Multiply(), rows))
+    )
+    variance = joined(plan, mean_square, Subtract(), joined(plan, mean, Multiply(), mean))
+    return mean, mapped(plan, joined(plan, variance, Add(), eps), (SquareRoot(),))
+
+
+def _with_statistics(input: Tensor, shape: Shape) -> tuple[Tensor, ...]:
+    return tuple(result(each, input.dtype) for each in (input.shape, shape, shape))
+
+
+@operator("aten::native_layer_norm")
+def _layer_norm(
+    input: Data, normalized_shape: Ints, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Computation:
+    axes = _last_axes(input, normalized_shape)
+    _check_parameters(input, normalized_shape, weight=weight, bias=bias)
+
+    def emit(plan: Plan, out: Buffer, mean_out: Buffer, inverse_out: Buffer) -> None:
+        x = working(plan, input)
+        mean, deviation = _moments(plan, as_rows(plan, x, axes), eps, x.dtype)
+        centered = joined(plan, x, Subtract(), mean.reshape(mean_out.shape))
+        standard = joined(plan, centered, Quotient(), deviation.reshape(mean_out.shape))
+        _affine(plan, standard, weight, bias, normalized_shape, out)
+        mapped(plan, mean, (), mean_out)
+        mapped(plan, deviation, (Reciprocal(),), inverse_out)
+
+    return Computation(_with_statistics(input, reduced(input.shape, axes)), emit)
+
+
+@operator("aten::native_group_norm")
+def _group_norm(
+    input: Data,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    N: int,
+    C: int,
+    HxW: int,
+    group: int,
+    eps: float,
+) -> Computation:
+    require(
+        input.shape[:2] == (N, C)
+        and input.size == N * C * HxW
+        and min(C, HxW, group) > 0
+        and C % group == 0,
+        f"input has shape {input.shape}; give [{N}, {C}, ...] in {group} equal groups, none empty",
+    )
+    _check_parameters(input, (C,), weight=weight, bias=bias)
+
+    def emit(plan: Plan, out: Buffer, mean_out: Buffer, inverse_out: Buffer) -> None:
+        x, per_group = working(plan, input).reshape((N, group, C // group, HxW)), (N, group, 1, 1)
+        # After the two sums, upstream works in float64.
+        mean, deviation = _moments(plan, as_rows(plan, x, (2, 3)), eps, np.float64)
+        inverse = mapped(plan, deviation, (Reciprocal(),)).reshape(per_group)
+        gamma, beta = (
+            np.full((), default)
+            if tensor is None
+            else converted(plan, plan[tensor], np.float64).reshape((group, C // group, 1))
+            for tensor, default in ((weight, 1.0), (bias, 0.0))
+        )
+        gain = joined(plan, inverse, Multiply(), gamma)
+        shift = joined(plan, gain, Multiply(), mean.reshape(per_group))
+        scaled = joined(plan, converted(plan, x, np.float64), Multiply(), gain)
+        joined(plan, scaled, Subtract(), joined(plan, shift, Subtract(), beta), out)
+        mapped(plan, mean, (), mean_out)
+        mapped(plan, inverse, (), inverse_out)
+
+    return Computation(_with_statistics(input, (N, group)), emit)
+
+
+@operator("aten::rms_norm")
+def _rms_norm(
+    input: Data, normalized_shape: Ints, weight: Tensor | None, eps: float | None
+) -> Computation:
+    axes = _last_axes(input, normalized_shape)
+    _check_parameters(input, normalized_shape, weight=weight)
+    floor = float(np.finfo(input.dtype).eps) if eps is None else eps
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        x = working(plan, input)
+        squares = as_rows(plan, joined(plan, x, Multiply(), x), axes)
+        power = joined(plan, mean_of(plan, squares), Add(), floor)
+        gain = mapped(plan, power, (SquareRoot(), Reciprocal())).reshape(reduced(x.shape, axes))
+        _affine(plan, joined(plan, x, Multiply(), gain), weight, None, normalized_shape, out)
+
+    return Computation(result(input.shape, input.dtype), emit)
+
+
+@operator("aten::_native_batch_norm_legit_no_training")
+def _batch_norm(
+    input: Data,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor,
+    running_var: Tensor,
+    momentum: float,
+    eps: float,
+) -> Computation:
+    require(input.ndim >= 2, f"input has shape {input.shape}; give [batch, channels, ...]")
+    statistics = {"running_mean": running_mean, "running_var": running_var}
+    _check_parameters(input, input.shape[1:2], weight=weight, bias=bias, **statistics)
+    per_channel = (input.shape[1], *[1] * (input.ndim - 2))
+
+    def emit(plan: Plan, out: Buffer, *empty: Buffer) -> None:
+        x = working(plan, input)
+        # Upstream takes this one step in float64.
+        variance = joined(plan, converted(plan, plan[running_var], np.float64), Add(), eps)
+        inverse = plan.scratch(per_channel, x.dtype)
+        mapped(plan, variance, (SquareRoot(), Reciprocal()), inverse)
+        centered = joined(plan, x, Subtract(), working(plan, running_mean).reshape(per_channel))
+        _affine(plan, joined(plan, centered, Multiply(), inverse), weight, bias, per_channel, out)
+
+    return Computation(_with_statistics(input, (0,)), emit)
