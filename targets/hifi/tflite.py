@@ -86,8 +86,8 @@ def _add_or_subtract(call: Call, options: Options) -> Resolution:
     kind = _kind(call["input1"])
     function = f"elm_{call.op.lower()}_broadcast_4D_{kind}x{kind}_{kind}"
     resolution = same_arithmetic(function, call, options)
-    gain = max(call["input1"].scale, call["input2"].scale) / call.outputs[0].scale
-    if (call.op, kind) == ("ADD", "asym8s") and gain >= 2**19:
+    # The portable kernel's one defect, a factor too large for it, is nnlib's limit too.
+    if (call.op, kind) == ("ADD", "asym8s") and resolution.defects:
         return resolution.with_rejection(f"nnlib rejects the shift of this output; {_INTENDED}")
     return resolution
 

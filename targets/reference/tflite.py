@@ -49,7 +49,25 @@ def has_wide_sums(call: Call) -> bool:
 def _weighted(resolution: Resolution, call: Call) -> Resolution:
     if per_channel(call):
         resolution = resolution.with_rules(multiplier="q31")
-    return _widened(resolution) if has_wide_sums(call) else resolution
+    if not has_wide_sums(call):
+        return resolution
+    factor = call["input"].scale * max(call["filter"].quantization.scales) / call.outputs[0].scale
+    if factor >= 128:
+        resolution = _past_limit(resolution, factor, 128)
+    return _widened(resolution)
+
+
+def _add_or_subtract(resolution: Resolution, call: Call) -> Resolution:
+    factor = max(call["input1"].scale, call["input2"].scale) / call.outputs[0].scale
+    limit = 2**19 if call["input1"].dtype == np.int8 else 2**14
+    return _past_limit(resolution, factor, limit) if factor >= limit else resolution
+
+
+def _past_limit(resolution: Resolution, factor: float, limit: int) -> Resolution:
+    return resolution.with_defect(
+        f"the scales give a factor of {factor:g}, and from {limit} on TFLite Micro may abort or "
+        "overflow; qdsp gives the intended value"
+    )
 
 
 def _product(resolution: Resolution, call: Call) -> Resolution:
@@ -105,6 +123,8 @@ _REFINEMENTS = {
     "CONV_2D": _weighted,
     "DEPTHWISE_CONV_2D": _depthwise,
     "FULLY_CONNECTED": _weighted,
+    "ADD": _add_or_subtract,
+    "SUB": _add_or_subtract,
     "AVERAGE_POOL_2D": _average_pool,
     "RELU6": _relu6,
     "QUANTIZE": _quantize,

@@ -1,9 +1,20 @@
-from tests.builders.random_ops import FORMS, random_case
+import numpy as np
+
+from tests.builders.random_ops import FORMS
 from tests.builders.tflite import build
 from tests.fuzz.models import assert_survives
+from tests.tflite.test_interpreter import CASES
+
+
+def write_seeds(folder):
+    """A model for every operator, type and form."""
+    rng = np.random.default_rng(0)
+    ops = [make(rng) for make in FORMS.values()] + [case(rng, dtype) for case, dtype in CASES]
+    paths = [folder / f"{number}-{op.name}.tflite" for number, op in enumerate(ops)]
+    for path, op in zip(paths, ops, strict=True):
+        path.write_bytes(build(op))
+    return paths
 
 
 def test_mutated_models_run_or_are_refused(tmp_path):
-    for form in FORMS:
-        (tmp_path / f"{form}.tflite").write_bytes(build(random_case(form, 0)[0]))
-    assert_survives(sorted(tmp_path.iterdir()))
+    assert_survives(write_seeds(tmp_path))

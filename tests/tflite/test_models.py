@@ -145,6 +145,7 @@ BAD_LAYERS = {
     "activation is TANH": dense(vector(), constant(EYE, 1), fused_activation_function="TANH"),
     "stride is": Op("MAX_POOL_2D", [IMAGE], [vector()], **POOL | {"stride_h": 0}),
     "spans 3 cells of only 2": Op("MAX_POOL_2D", [IMAGE], [vector()], padding="VALID", **POOL),
+    "does not rescale": Op("AVERAGE_POOL_2D", [IMAGE], [vector(scale=0.6)], **POOL),
     "an axis is 2": Op("MEAN", [vector(), constant([2])], [vector()]),
 }
 

@@ -173,3 +173,12 @@ def test_relu6_ignores_the_output_scale_as_the_interpreter_does():
     with pytest.warns(qdsp.DeviceWarning, match="ignores this output's scale"):
         assert_same_bits(model.run(x), Micro(data).run(x))
     assert model.run(x, backend="exact").tolist() == [-128, -108, -8]
+
+
+def test_a_factor_past_the_runtimes_limit_warns():
+    with pytest.warns(qdsp.DeviceWarning, match="factor of 128, and from 128 on"):
+        assert run(dense([[1]], dtype="int16", out_scale=1 / 128), [3], "reference") == [384]
+    add = qdsp.load(build(Op("ADD", [image(), image()], [image(scale=2.0**-19)])))
+    (found,) = add.resolve(backend="hifi")
+    assert "may abort" in found.defects[0]
+    assert "nnlib rejects" in found.rejections[0]

@@ -19,6 +19,9 @@ from qdsp.ops.windows import Window, reduce
 from qdsp.registry import Rescale, Rules, Scale
 from qdsp.tensor import Tensor
 
+# Within this, TFLite Micro takes two scales as equal.
+_SCALE_TOLERANCE = 1e-6
+
 
 def _register_pool(name: str, averages: bool) -> None:
     @operator(name, runtime="tflite")
@@ -34,7 +37,12 @@ def _register_pool(name: str, averages: bool) -> None:
         output: Tensor,
     ) -> Computation:
         scale, zero_point = quantization("input", input)
-        same = quantization("output", output, input.dtype.name) == (scale, zero_point)
+        y_scale, y_zero = quantization("output", output, input.dtype.name)
+        require(
+            abs(y_scale - scale) <= _SCALE_TOLERANCE and y_zero == zero_point,
+            f"output has scale {y_scale:g} and zero point {y_zero}; give the input's, {scale:g} "
+            f"and {zero_point}, since pooling does not rescale",
+        )
         check_rank("input", input, "batch, height, width, channels")
         window = place_window(input, (filter_height, filter_width), (stride_h, stride_w), padding)
         low, high = activation_range(fused_activation_function, output)
@@ -47,9 +55,8 @@ def _register_pool(name: str, averages: bool) -> None:
                 largest = reduce(plan, plan[input], window, Maximum(), least, least)
                 plan.map(largest, (Clamp(low, high),), out)
 
-        unscaled = "pooling does not rescale, but the output's quantization is not the input's"
         shape = (input.shape[0], *window.out, input.shape[3])
-        return Computation(Tensor(shape, input.dtype), emit, *([] if same else [unscaled]))
+        return Computation(Tensor(shape, input.dtype), emit)
 
 
 _register_pool("AVERAGE_POOL_2D", averages=True)
