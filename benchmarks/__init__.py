@@ -1,0 +1,1 @@
+"""qdsp against its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,111 @@
+"""What qdsp aims for, and how a run stands against that."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from benchmarks.results import Measurement, Measurements
+from benchmarks.work import Work
+from benchmarks.work.conversion import CONVERSIONS, PEERS
+from benchmarks.work.embedding import EMBEDDING
+from benchmarks.work.linear import SHAPES, SMALL_CALL, TYPE_PAIRS
+from benchmarks.work.models import BATCHES, COMPARISON, MOBILENET, PROGRAM, SINGLES
+from benchmarks.work.processes import COLD_START, FEW, HELP, MANY, SCALE, WARM_START
+
+MEAN = "geometric mean"
+
+
+class Score(NamedTuple):
+    name: str
+    # None if a runner is missing.
+    value: float | None
+    bound: float | None
+    met: bool | None
+    peer: str = ""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A speed-up over the fastest peer or, if `at_most`, a cost: in seconds if there is no peer."""
+
+    title: str
+    works: Sequence[Work]
+    peers: Sequence[str] = ()
+    each: float | None = None
+    mean: float | None = None
+    subject: str = "hifi"
+    at_most: bool = False
+    quantity: str = "seconds"
+    # Stands in if none of the peers ran.
+    fallback: str = ""
+
+    def scores(self, measurements: Measurements) -> list[Score]:
+        scores = [self._score(w.name, measurements.get(w.name, {})) for w in self.works]
+        if self.mean is None:
+            return scores
+        values = [score.value for score in scores if score.value is not None]
+        mean = statistics.geometric_mean(values) if len(values) == len(scores) else None
+        return [*scores, self._judge(MEAN, mean, self.mean)]
+
+    def _score(self, name: str, runners: Mapping[str, Measurement]) -> Score:
+        costs = {runner: getattr(found, self.quantity) for runner, found in runners.items()}
+        own = costs.get(self.subject)
+        if own is None or not self.peers:
+            return self._judge(name, own, self.each)
+        ran = [peer for peer in self.peers if peer in costs]
+        peer = min(ran, key=costs.__getitem__, default=self.fallback)
+        if peer not in costs:
+            return self._judge(name, None, self.each)
+        ratio = own / costs[peer] if self.at_most else costs[peer] / own
+        return self._judge(name, ratio, self.each, peer)
+
+    def _judge(self, name: str, value: float | None, bound: float | None, peer: str = "") -> Score:
+        if value is None or bound is None:
+            return Score(name, value, bound, None, peer)
+        return Score(name, value, bound, value <= bound if self.at_most else value >= bound, peer)
+
+
+def _limit(title: str, work: Work, seconds: float, subject: str = "command") -> Goal:
+    return Goal(title, [work], each=seconds, subject=subject, at_most=True)
+
+
+_OPERATORS_AND_MODELS = (*SHAPES, *BATCHES, *SINGLES, *CONVERSIONS, EMBEDDING)
+
+GOALS = (
+    Goal("Linear: ONNX Runtime's fastest exact types", SHAPES, [*TYPE_PAIRS], each=0.9, mean=1.2),
+    Goal("Linear, uint8: ONNX Runtime", SHAPES, ["onnxruntime_u8u8"], None, 0.8, "hifi_uint8"),
+    Goal("Batches, per sample: LiteRT", BATCHES, ["litert"], mean=1.0),
+    Goal("One sample: LiteRT", SINGLES, ["litert"], mean=0.7),
+    Goal("One sample: TFLite Micro", SINGLES[:3], ["tflite_micro"], each=20),
+    Goal("MobileNetV2: LiteRT", [MOBILENET], ["litert"]),
+    Goal("MobileNetV2: TFLite Micro", [MOBILENET], ["tflite_micro"]),
+    Goal("A program: ExecuTorch", [PROGRAM], ["executorch"], each=10),
+    Goal("Conversions: the faster of ONNX Runtime and torch", CONVERSIONS, PEERS, each=1.0),
+    Goal("Embedding: ExecuTorch, else NumPy", [EMBEDDING], ["executorch"], 5, fallback="numpy"),
+    Goal("Two threads: one", [SHAPES[-1], *BATCHES], ["hifi"], 1.7, subject="hifi_2_threads"),
+    Goal(
+        "Time of reference over hifi",
+        _OPERATORS_AND_MODELS,
+        ["hifi"],
+        each=1.3,
+        subject="reference",
+        at_most=True,
+    ),
+    Goal("Time per sample, 100,000 over 10,000", SCALE, [FEW], 1.2, subject=MANY, at_most=True),
+    Goal(
+        "Peak memory, 100,000 samples over 10,000",
+        SCALE,
+        [FEW],
+        each=1.1,
+        subject=MANY,
+        at_most=True,
+        quantity="peak_bytes",
+    ),
+    _limit("A small call", SMALL_CALL, 10e-6, "hifi"),
+    _limit("Comparing 200 samples", COMPARISON, 5, "hifi_with_reference"),
+    _limit("The first run", COLD_START, 30),
+    _limit("A later run", WARM_START, 1.5),
+    _limit("qdsp --help", HELP, 0.3),
+)
+WORKS = tuple(dict.fromkeys(work for goal in GOALS for work in goal.works))

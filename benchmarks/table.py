@@ -1,0 +1,103 @@
+"""A run as Markdown."""
+
+from collections.abc import Iterator, Sequence
+
+from benchmarks.goals import GOALS, Goal, Score
+from benchmarks.results import Results
+
+Row = Sequence[str]
+
+_NOTES = """\
+Times are per sample, except for `compare_resnet8`: the median of the best lap, where the runners \
+of a work take turns. The spread is how much slower the worst lap was. Memory is what one call of \
+qdsp allocates, workspace included, or for `scale_` the peak resident set of a whole process."""
+
+
+def duration(seconds: float) -> str:
+    unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * factor:.3g} {unit}" if seconds * factor < 999 else f"999 {unit}"
+
+
+def figure(goal: Goal, value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.2f}x" if goal.peers else duration(value)
+
+
+def markdown(results: Results, saved: Results | None = None) -> str:
+    machine = results.machine
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    goal_columns = ["Goal", "Work", "Against", "Result", "Wanted", "Met"]
+    columns = ["Work", "Runner", "Time", "Spread", "GMAC/s", "Of peak", "Memory"]
+    extra = ["Saved run"] if saved else []
+    parts = [
+        f"`{results.command}` on {machine['cpu']}, {machine['cores']} cores, instruction set "
+        f"`{machine['instruction_set']}`. One core's measured peak, from that set's dot product on "
+        f"registers alone, is {machine['peak_macs_per_second'] / 1e9:.0f} GMAC/s. With {versions}.",
+        *([f"The saved run was on {saved.machine['cpu']}."] if saved else []),
+        "## Goals",
+        _table(goal_columns + extra, _goal_rows(results, saved)),
+        "## Measurements",
+        _NOTES,
+        _table(columns + extra, _measurement_rows(results, saved)),
+    ]
+    if results.missing:
+        parts += ["## Not measured", _table(["Runner", "Why", "Work"], _missing_rows(results))]
+    return "\n\n".join(parts) + "\n"
+
+
+def _table(columns: Row, rows: Iterator[Row]) -> str:
+    lines = [columns, ["---"] * len(columns), *(row[: len(columns)] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _verdict(score: Score) -> str:
+    if score.value is None:
+        return "not measured"
+    return {True: "yes", False: "**no**", None: ""}[score.met]
+
+
+def _goal_rows(results: Results, saved: Results | None) -> Iterator[Row]:
+    selected = {*results.measurements, *results.missing}
+    for goal in GOALS:
+        left_out = {work.name for work in goal.works} - selected
+        if len(left_out) == len(goal.works):
+            continue
+        title = goal.title
+        earlier = goal.scores(saved.measurements if saved else {})
+        for score, old in zip(goal.scores(results.measurements), earlier, strict=True):
+            if score.name in left_out:
+                continue
+            sign = "≤" if goal.at_most else "≥"
+            wanted = f"{sign} {figure(goal, score.bound)}" if score.bound else ""
+            value, old_value = figure(goal, score.value), figure(goal, old.value)
+            yield title, score.name, score.peer, value, wanted, _verdict(score), old_value
+            title = ""
+
+
+def _measurement_rows(results: Results, saved: Results | None) -> Iterator[Row]:
+    peak = results.machine["peak_macs_per_second"]
+    for work, runners in results.measurements.items():
+        macs = max(found.macs for found in runners.values())
+        for number, (runner, found) in enumerate(runners.items()):
+            rate, seconds = macs / found.seconds, found.seconds
+            old = saved and saved.measurements.get(work, {}).get(runner)
+            yield (
+                "" if number else work,
+                runner,
+                duration(seconds),
+                f"{max(found.laps) / seconds - 1:.0%}" if found.laps[1:] else "",
+                f"{rate / 1e9:.1f}" if rate else "",
+                f"{rate / peak:.0%}" if rate else "",
+                f"{found.peak_bytes / 2**20:.2f} MiB" if found.peak_bytes else "",
+                f"{duration(old.seconds)} (now {seconds / old.seconds - 1:+.0%})" if old else "",
+            )
+
+
+def _missing_rows(results: Results) -> Iterator[Row]:
+    works: dict[tuple[str, str], list[str]] = {}
+    for work, reasons in results.missing.items():
+        for runner, reason in reasons.items():
+            works.setdefault((runner, reason), []).append(work)
+    for (runner, reason), names in works.items():
+        yield runner, reason, ", ".join(names)

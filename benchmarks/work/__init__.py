@@ -1,0 +1,30 @@
+"""What is timed. A work is one problem; a runner is qdsp on a backend, or a peer."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+BACKENDS = ("hifi", "reference")
+
+
+@dataclass(frozen=True)
+class Trial:
+    call: Callable[[], Any]
+    # Given what `call` returned, fails if it is wrong.
+    check: Callable[[Any], None]
+    # Times and multiply-accumulates are per sample.
+    samples: int = 1
+    macs: int = 0
+    # For work in a child process: how often to start it, and its own seconds and peak bytes.
+    rounds: int = 1
+    own_figures: Callable[[Any], tuple[float, int]] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    name: str
+    # Each sets its trial up, or skips with a reason.
+    runners: Mapping[str, Callable[[], Trial]]
+    # How many turns each runner gets.
+    laps: int = 5
+    in_child: bool = False
