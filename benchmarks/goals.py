@@ -73,17 +73,17 @@ def _limit(title: str, work: Work, seconds: float, subject: str = "command") -> 
 _OPERATORS_AND_MODELS = (*SHAPES, *BATCHES, *SINGLES, *CONVERSIONS, EMBEDDING)
 
 GOALS = (
-    Goal("Linear: ONNX Runtime's fastest exact types", SHAPES, [*TYPE_PAIRS], each=0.9, mean=1.2),
-    Goal("Linear, uint8: ONNX Runtime", SHAPES, ["onnxruntime_u8u8"], None, 0.8, "hifi_uint8"),
-    Goal("Batches, per sample: LiteRT", BATCHES, ["litert"], mean=1.0),
-    Goal("One sample: LiteRT", SINGLES, ["litert"], mean=0.7),
-    Goal("One sample: TFLite Micro", SINGLES[:3], ["tflite_micro"], each=20),
-    Goal("MobileNetV2: LiteRT", [MOBILENET], ["litert"]),
-    Goal("MobileNetV2: TFLite Micro", [MOBILENET], ["tflite_micro"]),
-    Goal("A program: ExecuTorch", [PROGRAM], ["executorch"], each=10),
-    Goal("Conversions: the faster of ONNX Runtime and torch", CONVERSIONS, PEERS, each=1.0),
-    Goal("Embedding: ExecuTorch, else NumPy", [EMBEDDING], ["executorch"], 5, fallback="numpy"),
-    Goal("Two threads: one", [SHAPES[-1], *BATCHES], ["hifi"], 1.7, subject="hifi_2_threads"),
+    Goal("Linear vs ONNX Runtime's best exact types", SHAPES, [*TYPE_PAIRS], each=0.9, mean=1.2),
+    Goal("uint8 linear vs ONNX Runtime", SHAPES, ["onnxruntime_u8u8"], None, 0.8, "hifi_uint8"),
+    Goal("Batches, per sample vs LiteRT", BATCHES, ["litert"], mean=1.0),
+    Goal("One sample vs LiteRT", SINGLES, ["litert"], mean=0.7),
+    Goal("One sample vs TFLite Micro", SINGLES[:3], ["tflite_micro"], each=20),
+    Goal("MobileNetV2 vs LiteRT", [MOBILENET], ["litert"]),
+    Goal("MobileNetV2 vs TFLite Micro", [MOBILENET], ["tflite_micro"]),
+    Goal("A program vs ExecuTorch", [PROGRAM], ["executorch"], each=10),
+    Goal("Conversions vs ONNX Runtime or torch", CONVERSIONS, PEERS, each=1.0),
+    Goal("Embedding vs ExecuTorch, else NumPy", [EMBEDDING], ["executorch"], 5, fallback="numpy"),
+    Goal("Two threads vs one", [SHAPES[-1], *BATCHES], ["hifi"], 1.7, subject="hifi_2_threads"),
     Goal(
         "Time of reference over hifi",
         _OPERATORS_AND_MODELS,

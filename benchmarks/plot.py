@@ -12,7 +12,11 @@ from benchmarks.results import Results
 from benchmarks.table import figure
 
 # By `Score.met`.
-_LOOKS = {True: ("#2a7ab0", "met"), False: ("#d9622b", "not met"), None: ("#9aa5ad", "no goal")}
+_LOOKS = {
+    True: ("#2a7ab0", "met"),
+    False: ("#d9622b", "not met"),
+    None: ("#9aa5ad", "no goal of its own"),
+}
 
 
 def save_plot(results: Results, path: Path) -> None:
@@ -42,12 +46,14 @@ def save_plot(results: Results, path: Path) -> None:
 
 def _draw(axes: Any, row: int, goal: Goal, score: Score) -> None:
     assert score.value
-    axes.barh(row, score.value - 1, left=1, height=0.7, color=_LOOKS[score.met][0])
+    colour = _LOOKS[score.met][0]
+    axes.barh(row, score.value - 1, left=1, height=0.7, color=colour)
+    axes.plot(score.value, row, "o", markersize=4, color=colour)
     if score.bound:
         axes.plot([score.bound] * 2, [row - 0.5, row + 0.5], color="black", linewidth=1.2)
     end = (max(score.value, score.bound or 1, 1), row)
     text = figure(goal, score.value)
-    axes.annotate(text, end, (4, 0), textcoords="offset points", va="center", fontsize=8)
+    axes.annotate(text, end, (5, 0), textcoords="offset points", va="center", fontsize=8)
 
 
 def _frame(axes: Any, results: Results) -> None:

@@ -14,14 +14,15 @@ qdsp allocates, workspace included, or for `scale_` the peak resident set of a w
 
 
 def duration(seconds: float) -> str:
+    seconds = float(f"{seconds:.3g}")
     unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{seconds * factor:.3g} {unit}" if seconds * factor < 999 else f"999 {unit}"
+    return f"{seconds * factor:g} {unit}"
 
 
 def figure(goal: Goal, value: float | None) -> str:
     if value is None:
         return ""
-    return f"{value:.2f}x" if goal.peers else duration(value)
+    return f"{value:.{2 if value < 10 else 0}f}x" if goal.peers else duration(value)
 
 
 def markdown(results: Results, saved: Results | None = None) -> str:

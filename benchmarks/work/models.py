@@ -15,6 +15,8 @@ from qdsp.tensor import Array
 from tests.support import DATA, TFLITE_MODELS
 
 _TINY = ("kws", "resnet8", "vww", "anomaly", "micro_speech")
+# So that every batch takes tens of milliseconds, as a small data set would.
+_REPEATS = {"anomaly": 25, "micro_speech": 5}
 _PRODUCTS = ("conv", "linear", "fully_connected")
 
 
@@ -65,8 +67,13 @@ def _run(name: str, backend: str) -> Trial:
     return Trial(call, _check(name, backend, outputs[0]), macs=_macs(model))
 
 
+def _data_set(name: str) -> Recording:
+    file, *arrays = recording(name)
+    return Recording(file, *(np.concatenate([array] * _REPEATS.get(name, 1)) for array in arrays))
+
+
 def _run_batch(name: str, backend: str, threads: int = 1) -> Trial:
-    file, inputs, outputs = recording(name)
+    file, inputs, outputs = _data_set(name)
     model = qdsp.load(file)
     call = partial(model.run_batch, inputs, backend=backend, threads=threads)
     return Trial(call, _check(name, backend, outputs), len(inputs), _macs(model))
@@ -78,7 +85,7 @@ def _peer_run(name: str, load: Callable[..., Any], check: Callable[[Array], Chec
 
 
 def _litert_batch(name: str) -> Trial:
-    file, inputs, outputs = recording(name)
+    file, inputs, outputs = _data_set(name)
     run, samples = peers.litert(file), list(inputs)
     return Trial(lambda: list(map(run, samples)), follows(outputs), len(inputs))
 
