@@ -37,6 +37,10 @@ class Tensor:
     # What plans derive from a constant and may share, such as its packed form.
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What was derived for this CPU does not travel."""
+        return self.__dict__ | {"memo": {}}
+
     @property
     def ndim(self) -> int:
         return len(self.shape)

@@ -80,6 +80,8 @@ class LayerComparison:
     # The counts sum to `local.mismatches`. The largest comes first.
     causes: dict[str, int]
     sides: tuple[Side, Side]
+    # Values of its state that the backends leave different, from the same inputs and state.
+    state_mismatches: int = 0
 
 
 @dataclass(frozen=True)
@@ -177,7 +179,8 @@ class Comparison:
 
     @property
     def first_differing_layer(self) -> int | None:
-        return next((layer.index for layer in self.layers if layer.local.mismatches), None)
+        differing = (k.index for k in self.layers if k.local.mismatches or k.state_mismatches)
+        return next(differing, None)
 
     @property
     def causes(self) -> dict[str, int]:

@@ -22,7 +22,9 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Mod
     path = as_path(source)
     data = read_bytes(path, MAX_MODEL_BYTES)
     with naming(str(path)):
-        return _parse(data, path.name)
+        model = _parse(data, path.name)
+    model._path = str(path)
+    return model
 
 
 def _parse(data: bytes, name: str) -> Model:

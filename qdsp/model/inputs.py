@@ -1,5 +1,7 @@
 """Checks the arrays that users give a model, one sample or many."""
 
+import contextlib
+import mmap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -73,10 +75,25 @@ class Batch:
         """Those samples of each input, as [sample, *shape]."""
         count = len(range(self.count)[rows])
         return [
-            _typed(f"input {number}", tensor, value[rows]).reshape(count, *tensor.shape)
+            _typed(f"input {number}", tensor, _take(value, rows)).reshape(count, *tensor.shape)
             for number, (tensor, value) in enumerate(zip(self._tensors, self._values, strict=True))
         ]
 
     def chunks(self, size: int) -> Iterator[slice]:
         for first in range(0, self.count, size):
             yield slice(first, min(first + size, self.count))
+
+
+def _take(value: Any, rows: slice) -> Any:
+    """value[rows]. The pages of a mapped file are let go, or all of it would end up resident."""
+    owner = value
+    while isinstance(getattr(owner, "base", None), np.ndarray):
+        owner = owner.base
+    # A copy-on-write map would lose its changes with its pages.
+    if not isinstance(owner, np.memmap) or owner.mode == "c":
+        return value[rows]
+    chunk = value[rows].copy()
+    if isinstance(owner.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        with contextlib.suppress(OSError):  # Locked pages cannot be let go.
+            owner.base.madvise(mmap.MADV_DONTNEED)
+    return chunk

@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,8 @@ from qdsp.errors import QdspIndexError
 from qdsp.model.graph import Graph
 from qdsp.model.inputs import Batch, check_count, one_sample
 from qdsp.model.network import Network
+from qdsp.model.workers import Workers
 from qdsp.ops.plan import Executable, add_tallies
-from qdsp.ops.threads import check_threads, map_on_threads
 from qdsp.registry import Backend, BackendLike, Options, Resolution, current_backend
 from qdsp.tensor import Array, Tensor
 
@@ -44,6 +46,8 @@ class Model:
 
     def __init__(self, graph: Graph, name: str, defaults: Options) -> None:
         self.name = name
+        # As `load` was given it, for scripts that load the model again.
+        self._path: str | None = None
         self.inputs, self.outputs, self.layers = graph.inputs, graph.outputs, graph.layers
         self._network = Network(graph, defaults)
         self._prepared: dict[Any, Executable] = {}
@@ -54,11 +58,20 @@ class Model:
         """Run one sample, with one argument per input. Returns one array, or a tuple of them."""
         return _unwrap(self._run_one(inputs, current_backend(backend), self.outputs))
 
-    def run_batch(self, *inputs: Any, backend: BackendLike = None, threads: int = 1) -> Any:
-        """Run many samples, along the first axis. A model with state takes them in order."""
+    def run_batch(
+        self,
+        *inputs: Any,
+        backend: BackendLike = None,
+        threads: int = 1,
+        executor: Executor | None = None,
+    ) -> Any:
+        """Run many samples, along the first axis, on `threads` or on an `executor`.
+
+        A model with state takes them in order, on the calling thread.
+        """
         batch = Batch(self.inputs, inputs)
         results = [np.empty((batch.count, *t.shape), t.dtype) for t in self.outputs]
-        for rows, chunk in stream(self, batch, current_backend(backend), threads):
+        for rows, chunk in stream(self, batch, current_backend(backend), threads, executor):
             for result, part in zip(results, chunk, strict=True):
                 result[rows] = part
         return _unwrap(results)
@@ -138,6 +151,10 @@ def network_of(model: Model) -> Network:
     return model._network
 
 
+def path_of(model: Model) -> str | None:
+    return model._path
+
+
 def fresh_state(network: Network) -> list[Array]:
     """As TFLite Micro starts it: int8 state at its zero point, any other at 0."""
     return [
@@ -147,27 +164,33 @@ def fresh_state(network: Network) -> list[Array]:
 
 
 def stream(
-    model: Model, batch: Batch, backend: Backend, threads: int = 1
+    model: Model,
+    batch: Batch,
+    backend: Backend,
+    threads: int = 1,
+    executor: Executor | None = None,
 ) -> Iterator[tuple[slice, list[Array]]]:
     """The outputs, chunk by chunk and in order. Warnings come once, at the end."""
-    check_threads(threads)
-    threads = 1 if model._network.states else threads
+    workers = Workers.checked(threads, executor, in_order=bool(model._network.states))
     executable = model._prepare(backend, model.outputs)
-
-    def run_chunk(rows: slice) -> tuple[slice, list[Array], list[int] | None]:
-        count = rows.stop - rows.start
-        results = [np.empty((count, *t.shape), t.dtype) for t in model.outputs]
-        return rows, results, model._execute(executable, backend, batch.read(rows) + results, count)
-
     sample_bytes = sum(tensor.nbytes for tensor in (*model.inputs, *model.outputs))
-    share = batch.count if threads == 1 else batch.count // (4 * threads)
+    share = batch.count // workers.chunks_wanted
     size = max(1, min(_CHUNK_BYTES // max(sample_bytes, 1), _CHUNK_SAMPLES, share))
     total = None
-    for rows, results, tallies in map_on_threads(run_chunk, batch.chunks(size), threads):
+    for rows, (results, tallies) in workers.map(partial(_run_chunk, model, backend), batch, size):
         executable.events(tallies)
         total = add_tallies(total, tallies)
         yield rows, results
     executable.report(total)
+
+
+def _run_chunk(
+    model: Model, backend: Backend, rows: slice, inputs: list[Array]
+) -> tuple[list[Array], list[int] | None]:
+    count = rows.stop - rows.start
+    results = [np.empty((count, *t.shape), t.dtype) for t in model.outputs]
+    executable = model._prepare(backend, model.outputs)
+    return results, model._execute(executable, backend, inputs + results, count)
 
 
 def _unwrap(arrays: list[Array]) -> Any:

@@ -100,14 +100,14 @@ class Network:
         """
         steps = zip(self.nodes, self.resolve(backend), strict=True)
         live = [(node, resolution) for node, resolution in steps if not node.folded]
-        return self._plan(live, self.graph.inputs, outputs, self.states, probing)
+        return self._plan(live, self.graph.inputs, outputs, self.states, probing=probing)
 
-    def plan_layer(self, node: Node, resolution: Resolution, *, probing: bool = False) -> Plan:
+    def plan_layer(self, node: Node, resolution: Resolution, **modes: bool) -> Plan:
         """One layer. Its arrays are `node.reads`, its outputs, then any probes.
 
-        Every sample brings its own state here, which the run overwrites.
+        Every sample brings its own state here, which the run overwrites. `modes` are Plan's.
         """
-        return self._plan([(node, resolution)], node.reads, node.call.outputs, (), probing)
+        return self._plan([(node, resolution)], node.reads, node.call.outputs, **modes)
 
     def _plan(
         self,
@@ -115,9 +115,9 @@ class Network:
         inputs: Sequence[Tensor],
         outputs: Sequence[Tensor],
         states: Sequence[Tensor] = (),
-        probing: bool = False,
+        **modes: bool,
     ) -> Plan:
-        plan = Plan(probing=probing)
+        plan = Plan(**modes)
         plan.operands |= {tensor: plan.array(tensor.shape, tensor.dtype) for tensor in inputs}
         results = [(tensor, plan.array(tensor.shape, tensor.dtype)) for tensor in outputs]
         plan.operands |= {t: plan.array(t.shape, t.dtype, per_sample=False) for t in states}

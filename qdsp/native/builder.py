@@ -1,6 +1,7 @@
 """Collects kernel calls and lays out the memory between them."""
 
 import contextlib
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,6 +62,17 @@ class Builder:
         words: list[int] = []
         found = entry(kernel, flatten(args, words, self._constants))
         self._calls.append((found.adapter, [found.kernel, *words]))
+
+    def fingerprint(self) -> bytes:
+        """Equal for two builders of this process only if their programs compute the same."""
+        digest = hashlib.sha256(repr(self._strides).encode())
+        # Constants count by their contents, not by where they lie.
+        addresses = {array.ctypes.data for array in self._constants}
+        for _, words in self._calls:
+            digest.update(repr([None if word in addresses else word for word in words]).encode())
+        for array in self._constants:
+            digest.update(array.ravel().view(np.uint8).data)
+        return digest.digest()
 
     def finish(self) -> Program:
         return Program(

@@ -7,6 +7,7 @@ import numpy as np
 
 from qdsp.arith.stage import PerChannel, Pipeline, Stage, spread
 from qdsp.arith.steps import INT32_MAX, AddBias, Cast, Offset
+from qdsp.kernels.measures import merge_magnitudes
 from qdsp.native.arguments import Buffer
 from qdsp.ops.layout import copy, rearranged
 from qdsp.ops.notes import Accumulation, Rescaling
@@ -25,6 +26,8 @@ def accumulate(plan: Plan, product: Product, to: Rescale | None, out: Buffer) ->
     """out = to(product), channel-last. With `to` None, `out` gets the accumulators."""
     in_float32 = plan.rules.summation == "float32" and not product.fits(_FLOAT32_INTEGERS)
     in_int32 = product.fits(INT32_MAX)
+    if plan.measuring:
+        _measure(plan, product, in_int32)
     probe = plan.array(product.shape, np.int64) if plan.probing else None
     plan.notes.append(Accumulation(product, to, probe))
     with plan.scope():
@@ -46,6 +49,17 @@ def accumulate(plan: Plan, product: Product, to: Rescale | None, out: Buffer) ->
             rescale(plan, totals, to, out.reshape(product.shape), before=before, dtype=dtype)
         else:
             plan.map(totals, before, out)
+
+
+def _measure(plan: Plan, product: Product, in_int32: bool) -> None:
+    tally = plan.tally()
+    plan.magnitudes.append((tally, 63 if product.wide else 31))
+    # A dot product can overflow where its sum with the bias would not.
+    for part in (product,) if in_int32 else (product, replace(product, bias=None)):
+        with plan.scope():
+            totals = plan.scratch(product.shape, np.int32 if in_int32 else np.int64)
+            sums(plan, part, totals.dtype, (), totals)
+            plan.call(merge_magnitudes, totals, tally)
 
 
 def _bias_stage(plan: Plan, product: Product) -> tuple[Stage, Any]:

@@ -57,16 +57,21 @@ class Counter:
 
 
 class Plan(Builder):
-    """With `probing`, operators also store the values that `notes` describe, for analysis."""
+    """With `probing`, operators also store the values that `notes` describe, for analysis.
+
+    With `measuring`, they record in `magnitudes` how many bits their sums take.
+    """
 
     resolution: Resolution
 
-    def __init__(self, *, probing: bool = False) -> None:
+    def __init__(self, *, probing: bool = False, measuring: bool = False) -> None:
         super().__init__()
-        self.probing = probing
+        self.probing, self.measuring = probing, measuring
         self.operands: dict[Tensor, Operand] = {}
         # What ops.notes defines, in the order planned.
         self.notes: list[Any] = []
+        # For each accumulator: a tally whose top bit is the largest sum's, and the bits it holds.
+        self.magnitudes: list[tuple[Buffer, int]] = []
         self._counters: list[Counter] = []
         self._warnings: list[str] = []
         self._layer, self._label = 0, ""
@@ -168,16 +173,20 @@ class Executable:
         return counts
 
     def report(self, tallies: list[int] | None) -> None:
+        for message, category in self.messages(tallies):
+            warn(message, category)
+
+    def messages(self, tallies: list[int] | None) -> Iterator[tuple[str, type[QdspWarning]]]:
         totals: dict[tuple[Event, str, str], int] = {}
         for counter, count in self.events(tallies).items():
             if not counter.quiet:
                 key = (counter.event, counter.label, counter.detail)
                 totals[key] = totals.get(key, 0) + count
         for sentence in self.warnings:
-            warn(sentence, DeviceWarning)
+            yield sentence, DeviceWarning
         for (event, label, detail), count in totals.items():
             category, message = _MESSAGES[event]
-            warn(f"{label}: {message.format(count=count, detail=detail)}", category)
+            yield f"{label}: {message.format(count=count, detail=detail)}", category
 
 
 def add_tallies(total: list[int] | None, more: list[int] | None) -> list[int] | None:

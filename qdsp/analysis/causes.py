@@ -1,0 +1,109 @@
+"""Finds why two backends differ on a layer, by replaying it with rules exchanged.
+
+A set of causes explains a value if the first backend, given the second's rules for them, gives the
+second's value, or the other way round. The smallest set wins, so every cause named is needed.
+Among sets of one size, one that holds both ways wins, and then the more telling.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from qdsp.analysis.differences import bits_of
+from qdsp.analysis.meanings import UNEXPLAINED
+from qdsp.analysis.replay import LayerProgram
+from qdsp.errors import QdspError
+from qdsp.model.network import Network
+from qdsp.registry import Rules
+from qdsp.registry.rules import CAUSES
+from qdsp.tensor import Array
+
+Causes = tuple[str, ...]
+
+
+class Mismatches:
+    """Places in one output of a layer where two backends, given the same inputs, differ."""
+
+    def __init__(self, reads: Sequence[Array], output: int, first: Array, second: Array) -> None:
+        self.reads, self.output = reads, output
+        first, second = (bits_of(a.reshape(len(a), a[0].size)) for a in (first, second))
+        places = np.flatnonzero(first != second)
+        self.samples, self.positions = np.divmod(places, max(first.shape[1], 1))
+        self.values = (first.ravel()[places], second.ravel()[places])
+
+    def replay(self, program: LayerProgram, chosen: Array) -> Array:
+        """The bits that `program` gives at the chosen mismatches. Only their samples run."""
+        samples, rows = np.unique(self.samples[chosen], return_inverse=True)
+        run = program.run([array[samples] for array in self.reads], samples.size)
+        values = run.outputs[self.output].reshape(samples.size, -1)
+        return bits_of(values)[rows, self.positions[chosen]]
+
+
+class Explainer:
+    """Of one layer. It keeps the mixtures that it has planned."""
+
+    def __init__(self, network: Network, first: LayerProgram, second: LayerProgram) -> None:
+        self._network, self._sides = network, (first, second)
+        rules = first.resolution.rules, second.resolution.rules
+        self._rules = [n for n in CAUSES if getattr(rules[0], n) != getattr(rules[1], n)]
+        self._causes = tuple(dict.fromkeys(CAUSES[name] for name in self._rules))
+        self._mixtures: dict[Rules, LayerProgram | None] = dict(
+            zip(rules, self._sides, strict=True)
+        )
+
+    def explain(self, found: Mismatches) -> dict[str, Array]:
+        """For each cause, the mismatches that it explains. Every mismatch is under exactly one."""
+        remaining, explained = np.arange(found.samples.size), {}
+        for size in range(1, len(self._causes) + 1):
+            if not remaining.size:
+                break
+            candidates = list(self._candidates(size))
+            verdicts = self._judge(found, remaining, candidates)
+            for number in np.unique(verdicts[verdicts >= 0]):
+                explained["+".join(candidates[number])] = remaining[verdicts == number]
+            remaining = remaining[verdicts < 0]
+        return explained | ({UNEXPLAINED: remaining} if remaining.size else {})
+
+    def _candidates(self, size: int) -> Iterator[Causes]:
+        for causes in combinations(self._causes, size):
+            # If a part of the set could not be tried, the rest might not be needed.
+            parts = combinations(causes, size - 1)
+            if all(self._mixture(0, part) or self._mixture(1, part) for part in parts):
+                yield causes
+
+    def _judge(self, found: Mismatches, remaining: Array, candidates: list[Causes]) -> Array:
+        """For each remaining mismatch, the number of the best candidate, or -1."""
+        verdicts, unsettled = np.full(remaining.size, -1), np.arange(remaining.size)
+        for number, causes in enumerate(candidates):
+            if not unsettled.size:
+                break
+            forward = self._crosses(found, remaining[unsettled], 0, causes)
+            is_new, backward = verdicts[unsettled] < 0, np.zeros_like(forward)
+            matters = forward | is_new
+            backward[matters] = self._crosses(found, remaining[unsettled[matters]], 1, causes)
+            both = forward & backward
+            verdicts[unsettled[both | (is_new & (forward | backward))]] = number
+            unsettled = unsettled[~both]
+        return verdicts
+
+    def _crosses(self, found: Mismatches, chosen: Array, side: int, causes: Causes) -> Array:
+        """Where that side, given the other's rules for `causes`, gives the other's value."""
+        program = self._mixture(side, causes) if chosen.size else None
+        if program is None or program.fingerprint == self._sides[side].fingerprint:
+            return np.zeros(chosen.size, bool)
+        if program.fingerprint == self._sides[1 - side].fingerprint:
+            return np.ones(chosen.size, bool)
+        return found.replay(program, chosen) == found.values[1 - side][chosen]
+
+    def _mixture(self, side: int, causes: Causes) -> LayerProgram | None:
+        """None if the layer's arguments cannot be used under those rules."""
+        own, other = self._sides[side], self._sides[1 - side].resolution.rules
+        taken = {name: getattr(other, name) for name in self._rules if CAUSES[name] in causes}
+        mixed = own.resolution.with_rules(**taken)
+        if mixed.rules not in self._mixtures:
+            try:
+                self._mixtures[mixed.rules] = LayerProgram(self._network, own.node, mixed)
+            except QdspError:
+                self._mixtures[mixed.rules] = None
+        return self._mixtures[mixed.rules]

@@ -1,0 +1,175 @@
+"""Where two backends differ, and why."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+import qdsp
+from qdsp.analysis.explain import Examiner
+from qdsp.analysis.findings import EXAMPLES_PER_CAUSE, Findings, LayerFindings, SideFindings
+from qdsp.analysis.replay import LayerProgram, chunk_size
+from qdsp.analysis.results import Blame, Comparison, Example, LayerComparison, Side, largest_first
+from qdsp.analysis.subject import Subject, backend_pair, subject_of
+from qdsp.analysis.survey import Survey
+from qdsp.errors import QdspTypeError, QdspValueError
+from qdsp.model.model import Model
+from qdsp.model.workers import Workers
+from qdsp.ops.arrays import as_array
+from qdsp.ops.checks import check_range, require
+from qdsp.registry import Backend, BackendLike
+from qdsp.tensor import Array
+
+Progress = Callable[[int, int], object]
+
+
+def compare(
+    subject: Model | Callable[..., Any] | str,
+    /,
+    *args: Any,
+    backends: Sequence[BackendLike] = ("reference", "hifi"),
+    labels: Any = None,
+    samples: int | None = None,
+    seed: int | None = None,
+    threads: int = 1,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **kwargs: Any,
+) -> Comparison:
+    """Compare two backends on a model and its inputs, or on an operator and its arguments.
+
+    A model takes one array per input, whose first axis is the sample, or one sample alone. With no
+    inputs it gets `samples` (100) random ones from `seed` (0). It starts from fresh state, and its
+    own is left alone. `labels` holds each sample's class. `progress(done, total)` is called with
+    counts of samples. What a run would warn of is in the result's `warnings`.
+    """
+    pair = backend_pair(backends)
+    found = subject_of(subject, args, kwargs, samples, seed)
+    workers = Workers.checked(threads, executor, in_order=bool(found.network.states))
+    if progress is not None and not callable(progress):
+        raise QdspTypeError(f"progress is {progress!r:.80}; give a function of (done, total)")
+    survey = Survey(found.network, pair)
+    classes = survey.classes if found.kind == "model" else 0
+    labels = None if labels is None else _checked_labels(labels, found, classes)
+    findings, accuracy = _gather(found, survey, workers, labels, progress or (lambda *_: None))
+    first, second = (backend.spelled_out(found.network.defaults) for backend in pair)
+    programs = zip(*(lane.programs for lane in survey.lanes), strict=True)
+    layers = list(zip(findings.layers, programs, strict=True))
+    return Comparison(
+        subject=found.name,
+        kind=found.kind,
+        backends=(first, second),
+        samples=found.batch.count,
+        seed=found.seed,
+        output=findings.output.difference.difference(),
+        output_from_exact=_two([tally.difference() for tally in findings.output_from_exact]),
+        top1_changes=findings.output.top1_changes if classes else None,
+        accuracy=accuracy,
+        layers=tuple(_layer(*layer, survey) for layer in layers),
+        blame=_blame(findings, found, bool(classes)),
+        examples=tuple(_examples(findings, Examiner(found, pair))),
+        warnings=tuple(dict.fromkeys(_warnings(findings, survey, pair))),
+        qdsp_version=qdsp.__version__,
+    )
+
+
+def _checked_labels(labels: Any, subject: Subject, classes: int) -> Array:
+    require(classes, "labels need a model whose first output is one vector; leave them out")
+    require(subject.seed is None, "random samples have no labels; give the inputs too")
+    array, count = as_array("labels", labels), subject.batch.count
+    if array.size != count or array.squeeze().ndim > 1:
+        raise QdspValueError(f"labels has shape {array.shape}; give ({count},), one per sample")
+    if array.dtype.kind not in "iu" and (array != np.trunc(array.astype(np.float64))).any():
+        raise QdspTypeError(f"labels has fractions, of type {array.dtype}; give class numbers")
+    check_range("labels", array, 0, classes - 1, f", since the model has {classes} classes")
+    return array.ravel()
+
+
+def _gather(
+    subject: Subject, survey: Survey, workers: Workers, labels: Array | None, progress: Progress
+) -> tuple[Findings, tuple[float, float] | None]:
+    """The findings over all samples, and the accuracies."""
+    count, total, right = subject.batch.count, None, np.zeros(2, np.int64)
+    progress(0, count)
+    for rows, (findings, tops) in workers.map(survey, subject.batch, chunk_size(subject.network)):
+        if total is None:
+            total = findings
+        else:
+            total.add(findings)
+        if labels is not None:
+            right += (np.array(tops) == labels[rows]).sum(axis=1)
+        progress(rows.stop, count)
+    assert total is not None
+    return total, None if labels is None else _two((right / count).tolist())
+
+
+def _two(items: Sequence[Any]) -> tuple[Any, Any]:
+    first, second = items
+    return first, second
+
+
+def _layer(
+    findings: LayerFindings, programs: Sequence[LayerProgram], survey: Survey
+) -> LayerComparison:
+    call = programs[0].node.call
+    is_integer = any(survey.units[tensor].limits for tensor in call.outputs)
+    values = findings.local.total if is_integer else 0
+    sides = [_side(*side, values) for side in zip(findings.sides, programs, strict=True)]
+    return LayerComparison(
+        call.index,
+        call.op,
+        "".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in call.outputs[:1]),
+        findings.local.difference(),
+        findings.accumulated.difference(),
+        largest_first(findings.causes),
+        _two(sides),
+        findings.state_mismatches,
+    )
+
+
+def _side(findings: SideFindings, program: LayerProgram, integers: int) -> Side:
+    resolution = program.resolution
+    return Side(
+        resolution.backend,
+        resolution.function,
+        resolution.evidence,
+        resolution.note,
+        tuple(resolution.defects),
+        tuple(resolution.rejections),
+        findings.clamped / integers if integers else None,
+        findings.headroom,
+        findings.local_from_exact.difference(),
+        findings.accumulated_from_exact.difference(),
+    )
+
+
+def _blame(findings: Findings, subject: Subject, has_top1: bool) -> tuple[Blame, ...]:
+    blame = []
+    for layer, node in zip(findings.layers, subject.network.nodes, strict=True):
+        if layer.local.mismatches or layer.state_mismatches:
+            final, changes = layer.switched.difference, layer.switched.top1_changes
+            figures = (final.mismatches, final.max_steps, changes if has_top1 else None)
+            blame.append(Blame(node.call.index, node.call.op, *figures))
+    return tuple(sorted(blame, key=lambda item: (-item.mismatches, -item.max_steps, item.layer)))
+
+
+def _examples(findings: Findings, examiner: Examiner) -> Iterator[Example]:
+    """The commonest cause comes first. A cause's examples come from as many layers as may be."""
+    causes = sum((layer.causes for layer in findings.layers), Counter[str]())
+    for cause in largest_first(causes):
+        ranked = sorted(
+            (rank, number, place)
+            for number, layer in enumerate(findings.layers)
+            for rank, place in enumerate(layer.places.get(cause, ()))
+        )
+        for _, number, place in ranked[:EXAMPLES_PER_CAUSE]:
+            yield examiner.example(number, place, cause)
+
+
+def _warnings(findings: Findings, survey: Survey, pair: Sequence[Backend]) -> Iterator[str]:
+    for side, (backend, lane) in enumerate(zip(pair, survey.lanes, strict=True)):
+        for layer, program in zip(findings.layers, lane.programs, strict=True):
+            for message, _ in program.executable.messages(layer.sides[side].tallies):
+                yield f"{backend}: {message}"

@@ -1,0 +1,89 @@
+"""What a chunk of samples shows. Findings add up, and their size does not grow as they do."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from qdsp.analysis.differences import Tally
+from qdsp.analysis.replay import least
+from qdsp.ops.plan import add_tallies
+
+EXAMPLES_PER_CAUSE = 3
+
+
+class Place(NamedTuple):
+    """One value of a layer."""
+
+    sample: int
+    output: int
+    # In the flattened output.
+    position: int
+
+
+@dataclass
+class SideFindings:
+    local_from_exact: Tally
+    accumulated_from_exact: Tally
+    clamped: int
+    headroom: int | None
+    tallies: list[int] | None
+
+    def add(self, other: "SideFindings") -> None:
+        self.local_from_exact += other.local_from_exact
+        self.accumulated_from_exact += other.accumulated_from_exact
+        self.clamped += other.clamped
+        self.headroom = least(self.headroom, other.headroom)
+        self.tallies = add_tallies(self.tallies, other.tallies)
+
+
+@dataclass
+class OutputFindings:
+    """Of the final outputs of some run, against those of the first backend."""
+
+    difference: Tally = field(default_factory=Tally)
+    top1_changes: int = 0
+
+    def add(self, other: "OutputFindings") -> None:
+        self.difference += other.difference
+        self.top1_changes += other.top1_changes
+
+
+@dataclass
+class LayerFindings:
+    local: Tally
+    accumulated: Tally
+    state_mismatches: int
+    sides: list[SideFindings]
+    causes: Counter[str] = field(default_factory=Counter)
+    # The first few of each cause.
+    places: dict[str, list[Place]] = field(default_factory=dict)
+    # With this layer alone on the second backend.
+    switched: OutputFindings = field(default_factory=OutputFindings)
+
+    def add(self, other: "LayerFindings") -> None:
+        self.local += other.local
+        self.accumulated += other.accumulated
+        self.state_mismatches += other.state_mismatches
+        for side, more in zip(self.sides, other.sides, strict=True):
+            side.add(more)
+        self.causes += other.causes
+        for cause, places in other.places.items():
+            self.add_places(cause, places)
+        self.switched.add(other.switched)
+
+    def add_places(self, cause: str, places: list[Place]) -> None:
+        self.places[cause] = [*self.places.get(cause, ()), *places][:EXAMPLES_PER_CAUSE]
+
+
+@dataclass
+class Findings:
+    layers: list[LayerFindings]
+    output: OutputFindings
+    output_from_exact: list[Tally]
+
+    def add(self, other: "Findings") -> None:
+        for layer, more in zip(self.layers, other.layers, strict=True):
+            layer.add(more)
+        self.output.add(other.output)
+        for side, tally in enumerate(other.output_from_exact):
+            self.output_from_exact[side] += tally

@@ -1,0 +1,100 @@
+"""What is compared: a model and its samples, or an operator call as a model of one layer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal
+
+from qdsp.analysis.random_samples import RandomSamples
+from qdsp.errors import QdspTypeError, QdspValueError
+from qdsp.model.graph import Graph, Layer
+from qdsp.model.inputs import Batch, check_count, fits
+from qdsp.model.model import Model, network_of, path_of
+from qdsp.model.network import Network
+from qdsp.ops.arrays import as_array
+from qdsp.ops.checks import check_range, require
+from qdsp.ops.direct import Bound, bind_function
+from qdsp.registry import Backend, current_backend
+from qdsp.tensor import Tensor
+
+_RANDOM_SAMPLES = 100
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    kind: Literal["model", "operator"]
+    network: Network
+    batch: Batch
+    # Of random samples.
+    seed: int | None = None
+    # Of the model's file, if it came from one.
+    path: str | None = None
+
+
+def subject_of(
+    subject: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], samples: Any, seed: Any
+) -> Subject:
+    if "backend" in kwargs:
+        raise QdspTypeError("backend is for one run; give backends=('reference', 'hifi')")
+    if (args or not isinstance(subject, Model)) and (samples is not None or seed is not None):
+        raise QdspValueError("samples and seed are for a model without inputs; leave them out")
+    if isinstance(subject, Model):
+        if kwargs:
+            raise QdspTypeError(f"there is no argument {next(iter(kwargs))!r} for a model")
+        return _model(subject, args, samples, seed)
+    if not callable(subject) and not (isinstance(subject, str) and _is_operator_name(subject)):
+        raise QdspTypeError(
+            f"the subject is {subject!r:.80}; give a model from qdsp.load, or an operator such as "
+            "qdsp.quantized_linear"
+        )
+    return call_subject(bind_function(subject, *args, **kwargs))
+
+
+def _is_operator_name(text: str) -> bool:
+    return text.removesuffix(".per_tensor").removesuffix(".default").isidentifier()
+
+
+def call_subject(bound: Bound) -> Subject:
+    call, inputs = bound.call, tuple(bound.inputs)
+    layer = Layer(0, call.op, bound.args, call.outputs, overload=call.overload)
+    network = Network(Graph("executorch", (layer,), inputs, call.outputs, {}), {})
+    batch = Batch(inputs, [array[None] for array in bound.inputs.values()])
+    return Subject(call.op, "operator", network, batch)
+
+
+def _model(model: Model, inputs: Sequence[Any], samples: Any, seed: Any) -> Subject:
+    network = network_of(model)
+    if len(inputs) == 1 and isinstance(inputs[0], tuple):
+        # Unless it is one input's samples, a tuple holds an array for each input.
+        inputs = inputs[0] if len(model.inputs) > 1 or len(inputs[0]) == 1 else inputs
+    if inputs:
+        check_count(model.inputs, inputs)
+        inputs = list(map(_as_samples, range(len(inputs)), model.inputs, inputs))
+    else:
+        count = whole_number("samples", _RANDOM_SAMPLES if samples is None else samples, 1, 2**40)
+        seed = whole_number("seed", 0 if seed is None else seed, 0, 2**63 - 1)
+        inputs = [RandomSamples(network, k, count, seed) for k in range(len(model.inputs))]
+    batch = Batch(model.inputs, inputs)
+    require(batch.count, "the inputs hold no samples; give at least one")
+    return Subject(model.name, "model", network, batch, seed, path_of(model))
+
+
+def _as_samples(number: int, tensor: Tensor, value: Any) -> Any:
+    """One sample alone becomes a batch of one."""
+    name = f"input {number}"
+    value = value if hasattr(value, "shape") else as_array(name, value)
+    return as_array(name, value)[None] if fits(tuple(value.shape), tensor) else value
+
+
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise QdspTypeError(f"{name} is {value!r:.80}; give an integer")
+    check_range(name, int(value), low, high)
+    return int(value)
+
+
+def backend_pair(backends: Any) -> tuple[Backend, Backend]:
+    if not isinstance(backends, tuple | list) or len(backends) != 2:
+        raise QdspValueError(f"backends is {backends!r}; give two, as in ('reference', 'hifi')")
+    return current_backend(backends[0]), current_backend(backends[1])

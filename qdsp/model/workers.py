@@ -1,0 +1,78 @@
+"""Spreads the chunks of a batch over threads, processes or a cluster, and keeps their order."""
+
+import functools
+import pickle
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from qdsp.errors import QdspTypeError, QdspValueError
+from qdsp.model.inputs import Batch
+from qdsp.ops.arrays import as_array
+from qdsp.ops.threads import check_threads, map_in_order, map_on_threads
+from qdsp.tensor import Array
+
+Result = TypeVar("Result")
+Job = Callable[[slice, list[Array]], Result]
+
+# An executor does not tell its size. This many chunks keep a small cluster busy.
+_CHUNKS_IN_FLIGHT = 32
+_KEPT_JOBS = 4
+
+
+@dataclass(frozen=True)
+class Workers:
+    threads: int = 1
+    executor: Executor | None = None
+
+    @classmethod
+    def checked(cls, threads: Any, executor: Any, *, in_order: bool) -> "Workers":
+        """With `in_order` each chunk needs the one before it, so the calling thread takes all."""
+        check_threads(threads)
+        if executor is not None and not isinstance(executor, Executor):
+            raise QdspTypeError(
+                f"executor is {executor!r:.80}; give a concurrent.futures.Executor, such as a Dask "
+                "client's get_executor()"
+            )
+        if executor is not None and threads != 1:
+            raise QdspValueError(f"threads is {threads} beside an executor; give one of the two")
+        return cls() if in_order else cls(threads, executor)
+
+    @property
+    def chunks_wanted(self) -> int:
+        """How many chunks it takes to keep all workers busy."""
+        if self.executor is not None:
+            return _CHUNKS_IN_FLIGHT
+        return 1 if self.threads == 1 else 4 * self.threads
+
+    def map(self, job: Job[Result], batch: Batch, size: int) -> Iterator[tuple[slice, Result]]:
+        """(rows, job(rows, inputs)) for each chunk. With an executor, `job` may be pickled."""
+        chunks = batch.chunks(size)
+        if self.executor is None:
+            return map_on_threads(lambda r: (r, job(r, batch.read(r))), chunks, self.threads)
+        items = ((rows, batch.read(rows)) for rows in chunks)
+        return map_in_order(_Task(job), items, self.executor, _CHUNKS_IN_FLIGHT)
+
+
+class _Task:
+    """A job that is pickled once, and that each process unpickles and prepares once."""
+
+    def __init__(self, job: Job[Any] | None, parcel: bytes = b"") -> None:
+        self._job, self._parcel = job, parcel
+
+    def __call__(self, item: tuple[slice, list[Array]]) -> tuple[slice, Any]:
+        # Opened here and not on arrival, so that an error reaches the caller and spares the pool.
+        job = self._job or _open(self._parcel)
+        rows, inputs = item
+        # What comes over a network may be misaligned.
+        return rows, job(rows, [as_array("a chunk", array) for array in inputs])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._parcel = self._parcel or pickle.dumps(self._job)
+        return _Task, (None, self._parcel)
+
+
+@functools.lru_cache(_KEPT_JOBS)
+def _open(parcel: bytes) -> Any:
+    return pickle.loads(parcel)

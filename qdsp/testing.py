@@ -1,0 +1,30 @@
+"""Assertions for a project's own tests."""
+
+from collections.abc import Callable
+from typing import Any
+
+from qdsp.analysis.compare import compare
+from qdsp.analysis.results import Comparison
+from qdsp.analysis.subject import whole_number
+from qdsp.model.model import Model
+
+__all__ = ["assert_backends_agree"]
+
+
+def assert_backends_agree(
+    subject: Model | Callable[..., Any] | str, /, *args: Any, max_lsb: int = 0, **kwargs: Any
+) -> Comparison:
+    """Fail if any final output differs by more than `max_lsb` steps. The rest is as for `compare`.
+
+    A float's step is that of the dequantize that it comes from, or else one ULP.
+    """
+    __tracebackhide__ = True
+    limit = whole_number("max_lsb", max_lsb, 0, 2**64)
+    comparison = compare(subject, *args, **kwargs)
+    if comparison.max_steps > limit:
+        first, second = comparison.backends
+        raise AssertionError(
+            f"{first} and {second} differ by up to {comparison.max_steps} "
+            f"{comparison.output.unit}(s), and max_lsb is {limit}\n\n{comparison}"
+        )
+    return comparison
