@@ -1,7 +1,9 @@
 from . import nnlib as nnlib
 from . import testing as testing
+from .analysis.check import check as check
 from .analysis.compare import compare as compare
 from .analysis.explain import explain as explain
+from .analysis.identify import identify as identify
 from .analysis.results import Comparison as Comparison
 from .analysis.results import load_report as load_report
 from .errors import DeviceWarning as DeviceWarning

@@ -29,6 +29,8 @@ class Node:
     reads: tuple[Tensor, ...]
     # Whether its outputs were computed at load.
     folded: bool
+    # Whether it only moves data, so that no target can change its result.
+    moves_only: bool
 
     @property
     def label(self) -> str:
@@ -66,8 +68,10 @@ class Network:
         require(declared == computed, f"its output is {declared}, but its inputs give {computed}")
         where = (layer.index, layer.overload, layer.suffix, self.defaults)
         call = Call(layer.op, operator.runtime, named, layer.outputs, *where)
-        reads = tuple(dict.fromkeys(t for t in _tensors_in(args) if t.value is None))
-        node = Node(call, computation, reads, folded=operator.moves_only and not reads)
+        reads = tuple(dict.fromkeys(t for t in tensors_in(args) if t.value is None))
+        node = Node(
+            call, computation, reads, operator.moves_only and not reads, operator.moves_only
+        )
         if node.folded:
             values = [np.empty(tensor.shape, tensor.dtype) for tensor in layer.outputs]
             plan = self._plan([(node, _FOLDED)], (), layer.outputs)
@@ -148,10 +152,10 @@ def _storage(tensor: Tensor) -> Tensor:
     return tensor.view_of[0] if tensor.view_of else tensor
 
 
-def _tensors_in(items: tuple[Any, ...]) -> Iterator[Tensor]:
+def tensors_in(items: tuple[Any, ...]) -> Iterator[Tensor]:
     for item in items:
         if isinstance(item, tuple):
-            yield from _tensors_in(item)
+            yield from tensors_in(item)
         elif isinstance(item, Tensor):
             yield item
 

@@ -72,6 +72,7 @@ class Plan(Builder):
         self.notes: list[Any] = []
         # For each accumulator: a tally whose top bit is the largest sum's, and the bits it holds.
         self.magnitudes: list[tuple[Buffer, int]] = []
+        self.inner_notes: list[Any] = []
         self._counters: list[Counter] = []
         self._warnings: list[str] = []
         self._layer, self._label = 0, ""
@@ -109,10 +110,11 @@ class Plan(Builder):
 
     @contextlib.contextmanager
     def inner(self) -> Iterator[None]:
-        """What is planned inside leaves no notes: it is not the operator's last rounding."""
+        """What is planned inside is not the operator's last rounding, and goes to `inner_notes`."""
         outer = self.probing, self.notes
         self.probing, self.notes = False, []
         yield
+        self.inner_notes += self.notes
         self.probing, self.notes = outer
 
     def derived(self, source: Operand, shape: Shape, dtype: Any) -> Any:

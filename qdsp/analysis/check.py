@@ -1,0 +1,104 @@
+"""What can be known of a model on a backend without any input."""
+
+import math
+from collections.abc import Iterator
+
+from qdsp.analysis.check_proofs import Prover
+from qdsp.analysis.check_results import Finding, Findings, Kind, LayerCheck, Proof, Witness
+from qdsp.errors import QdspTypeError
+from qdsp.model.graph import Layer
+from qdsp.model.model import Model, network_of
+from qdsp.model.network import Network, Node, tensors_in
+from qdsp.registry import BackendLike, Resolution, current_backend
+from qdsp.tensor import Tensor
+
+Remark = tuple[Kind, str, Witness | None]
+# These add values up as a product with ones, which is no multiply on a device.
+_ONLY_ADD = ("AVERAGE_POOL_2D", "MEAN")
+
+
+def check(model: Model, backend: BackendLike = "hifi") -> Findings:
+    """Per layer: overflows that can or cannot happen, defects, rejected arguments, and costs.
+
+    A proof holds for every input of the layer. An overflow comes with a layer input that was run
+    and caused it.
+    """
+    if not isinstance(model, Model):
+        raise QdspTypeError(f"model is {model!r:.80}; give what qdsp.load returns")
+    network, chosen = network_of(model), current_backend(backend)
+    layers: list[LayerCheck] = []
+    findings: list[Finding] = []
+    for layer, node, found in zip(
+        model.layers, network.nodes, network.resolve(chosen), strict=True
+    ):
+        prover = Prover(network, node, found)
+        layers.append(_layer_check(network, layer, node, found, prover))
+        for kind, message, witness in (*_overflows(layers[-1], prover), *_remarks(node, found)):
+            findings.append(Finding(layer.index, layer.op, kind, message, found.evidence, witness))
+    weights = {
+        tensor
+        for layer, node in zip(model.layers, network.nodes, strict=True)
+        for tensor in _weights(network, layer, node)
+    }
+    return Findings(
+        model.name,
+        chosen.spelled_out(network.defaults),
+        tuple(findings),
+        tuple(layers),
+        sum(tensor.nbytes for tensor in weights),
+    )
+
+
+def _weights(network: Network, layer: Layer, node: Node) -> set[Tensor]:
+    """A constant that is rearranged at load counts for the layer that then uses it."""
+    tensors = () if node.folded else tensors_in(network.settled(layer.args))
+    return {tensor for tensor in tensors if tensor.value is not None}
+
+
+def _layer_check(
+    network: Network, layer: Layer, node: Node, found: Resolution, prover: Prover
+) -> LayerCheck:
+    products = [] if layer.op in _ONLY_ADD else [note.product for note in prover.accumulations]
+    return LayerCheck(
+        layer.index,
+        layer.op,
+        found.function,
+        found.evidence,
+        found.on_nnlib,
+        macs=sum(math.prod(product.shape) * product.depth for product in products),
+        weight_bytes=sum(tensor.nbytes for tensor in _weights(network, layer, node)),
+        input_bytes=sum(tensor.nbytes for tensor in node.reads),
+        output_bytes=sum(tensor.nbytes for tensor in layer.outputs),
+        accumulator=prover.accumulator(),
+        left_shift=prover.left_shift(),
+    )
+
+
+def _overflows(layer: LayerCheck, prover: Prover) -> Iterator[Remark]:
+    advice = "; accumulate=nnlib predicts a device then" if prover.accumulations else ""
+    yield from _unproved(layer.accumulator, "accumulator_overflow", "the accumulator", advice)
+    outcome = "".join(counter.detail for counter in prover.counters("shift")[:1])
+    yield from _unproved(layer.left_shift, "shift_overflow", "the left shift", outcome)
+    if (counters := prover.counters("domain")) and (witness := prover.witness_at_corners("domain")):
+        yield "undefined", f"on a constant input, {witness.count:,} {counters[0].detail}", witness
+
+
+def _unproved(proof: Proof | None, kind: Kind, what: str, outcome: str) -> Iterator[Remark]:
+    if proof is None or proof.status == "proved":
+        return
+    bound = "" if proof.low is None else f" (its bound is {proof.low:,} to {proof.high:,})"
+    if proof.witness is None:
+        message = f"it is not proved that {what} fits {proof.bits} bits{bound}"
+        yield "not_proved", f"{message}, and no input was found that overflows it", None
+    else:
+        message = f"on an input built for this layer, {proof.witness.count:,} value(s) left 32 bits"
+        yield kind, f"{what} can overflow{bound}: {message}{outcome}", proof.witness
+
+
+def _remarks(node: Node, found: Resolution) -> Iterator[Remark]:
+    yield from (("rejected", sentence, None) for sentence in found.rejections)
+    yield from (("defect", sentence, None) for sentence in found.defects)
+    if found.evidence == "not modelled":
+        yield "not_modelled", f"not modelled: {found.note}", None
+    elif not (found.on_nnlib or node.moves_only):
+        yield "not_on_nnlib", found.note or f"it runs {found.function}, outside nnlib", None

@@ -1,0 +1,121 @@
+"""What `check` finds, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from qdsp.tensor import Array
+
+Kind = Literal[
+    "accumulator_overflow",
+    "shift_overflow",
+    "not_proved",
+    "undefined",
+    "rejected",
+    "defect",
+    "not_modelled",
+    "not_on_nnlib",
+]
+# These describe where a layer runs. Every other kind calls for a look at the model.
+REMARKS = ("not_modelled", "not_on_nnlib")
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """A layer's input that was run and caused the event. Earlier layers may never give it."""
+
+    # One array for each of the layer's inputs that is not a constant, state included.
+    inputs: tuple[Array, ...] = field(repr=False)
+    # How many values it affected.
+    count: int
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Whether a layer's accumulator, or its left shift, can overflow on any input."""
+
+    status: Literal["proved", "overflows", "not proved"]
+    # Every value lies in low..high. None where no range was derived.
+    low: int | None = None
+    high: int | None = None
+    bits: int = 32
+    witness: Witness | None = None
+
+    @property
+    def headroom_bits(self) -> int | None:
+        """The bits by which the range could grow and still fit; negative if it does not fit."""
+        if self.low is None or self.high is None:
+            return None
+        return self.bits - 1 - max(self.high, -self.low - 1, 0).bit_length()
+
+
+@dataclass(frozen=True)
+class LayerCheck:
+    index: int
+    op: str
+    function: str
+    evidence: str
+    on_nnlib: bool
+    # Integer multiply-accumulates for one sample.
+    macs: int
+    weight_bytes: int
+    input_bytes: int
+    output_bytes: int
+    # None for a layer without one.
+    accumulator: Proof | None
+    left_shift: Proof | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    layer: int
+    op: str
+    kind: Kind
+    message: str
+    evidence: str
+    witness: Witness | None = None
+
+    def __str__(self) -> str:
+        return f"layer {self.layer} ({self.op}): {self.message}"
+
+
+@dataclass(frozen=True, repr=False)
+class Findings(Sequence[Finding]):
+    """A sequence of findings, in the order of the layers. `layers` holds the proofs and costs."""
+
+    model: str
+    # With every option spelled out.
+    backend: str
+    findings: tuple[Finding, ...]
+    layers: tuple[LayerCheck, ...]
+    # A constant that layers share counts once.
+    weight_bytes: int
+
+    @property
+    def problems(self) -> tuple[Finding, ...]:
+        """The findings other than remarks on where a layer runs."""
+        return tuple(finding for finding in self if finding.kind not in REMARKS)
+
+    @property
+    def macs(self) -> int:
+        return sum(layer.macs for layer in self.layers)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.findings[index]
+
+    def __len__(self) -> int:
+        return len(self.findings)
+
+    def __repr__(self) -> str:
+        kinds = "".join(f", {kind}" for kind in dict.fromkeys(f.kind for f in self.problems))
+        return f"<Findings of {self.model!r}: {len(self.problems)} problem(s){kinds}>"
+
+    def __str__(self) -> str:
+        from qdsp.report.findings import findings_sheet
+
+        return findings_sheet(self).text()
+
+    def _repr_html_(self) -> str:
+        from qdsp.report.findings import findings_sheet
+
+        return findings_sheet(self).html()

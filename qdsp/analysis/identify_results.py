@@ -1,0 +1,94 @@
+"""What `identify` finds, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from qdsp.registry import Backend
+
+
+@dataclass(frozen=True)
+class Miss:
+    """One value that a configuration does not reproduce."""
+
+    sample: int
+    # "layer_<k>" or "output_<i>".
+    tensor: str
+    position: tuple[int, ...]
+    device: int | float
+    computed: int | float
+
+
+@dataclass(frozen=True)
+class Match:
+    """One configuration, run on the whole model and held against every dumped value."""
+
+    backend: Backend
+    # `backend` with every option spelled out.
+    configuration: str
+    mismatches: int
+    # Over the finite values.
+    max_abs: int | float
+    # In the first sample that has one, the earliest layer's.
+    first_miss: Miss | None
+    # Whether another configuration misses as many values.
+    tied: bool
+
+
+@dataclass(frozen=True)
+class LayerFit:
+    """One layer of the best configuration, fed what the device fed it."""
+
+    index: int
+    op: str
+    total: int
+    mismatches: int
+
+
+@dataclass(frozen=True, repr=False)
+class Identification(Sequence[Match]):
+    """A sequence of matches, best first. Among equals, the one nearest the defaults leads."""
+
+    model: str
+    samples: int
+    # The number of dumped values.
+    total: int
+    matches: tuple[Match, ...]
+    # Operators whose rounding can be switched in the best match without moving a dumped value.
+    undetermined: tuple[str, ...]
+    # The layers without state whose inputs and output were all dumped.
+    layers: tuple[LayerFit, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def best(self) -> tuple[Match, ...]:
+        """Every match with the fewest mismatches. The dump cannot choose among them."""
+        return tuple(match for match in self if match.mismatches == self[0].mismatches)
+
+    @property
+    def fits(self) -> bool:
+        return self[0].mismatches == 0
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.matches[index]
+
+    def __len__(self) -> int:
+        return len(self.matches)
+
+    def __repr__(self) -> str:
+        ties = len(self.best) - 1
+        return (
+            f"<Identification of {self.model!r}: {self[0].backend}"
+            f"{f', tied with {ties} more,' if ties else ''} misses "
+            f"{self[0].mismatches} of {self.total} values>"
+        )
+
+    def __str__(self) -> str:
+        from qdsp.report.matches import matches_sheet
+
+        return matches_sheet(self).text()
+
+    def _repr_html_(self) -> str:
+        from qdsp.report.matches import matches_sheet
+
+        return matches_sheet(self).html()

@@ -1,0 +1,140 @@
+"""The configurations that `identify` tries."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from qdsp.analysis.identify_scores import Judge
+from qdsp.registry import Backend, Options, get_backend
+
+_ROUNDING = "rounding"
+# Up to this many mixtures of one configuration, all are tried.
+_MOST_MIXTURES = 64
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A target, its options that are not defaults, and the operators that round another way."""
+
+    target: str
+    options: tuple[tuple[str, str], ...]
+    roundings: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def backend(self) -> Backend:
+        base = get_backend(self.target, overrides=None, **dict(self.options))
+        overrides = {op: get_backend(base, rounding=value) for op, value in self.roundings}
+        return get_backend(base, overrides=overrides)
+
+    @property
+    def plainness(self) -> tuple[int, int, bool]:
+        """Sorts equally good candidates."""
+        return len(self.roundings), len(self.options), self.target != "reference"
+
+    def rounding(self, changes: Iterable[tuple[str, str]]) -> "Candidate":
+        """With those operators rounding in those ways."""
+        own = dict(self.options).get(_ROUNDING) or self.ways[0]
+        merged = sorted((dict(self.roundings) | dict(changes)).items())
+        return Candidate(self.target, self.options, tuple(p for p in merged if p[1] != own))
+
+    @property
+    def ways(self) -> tuple[str, ...]:
+        return get_backend(self.target).choices.get(_ROUNDING, ())
+
+
+def uniform(target: str, defaults: Options) -> Iterator[Candidate]:
+    """Every combination of the target's options. `defaults` are the model's."""
+    choices = get_backend(target).choices
+    for values in itertools.product(*choices.values()):
+        pairs = zip(choices, values, strict=True)
+        stated = (p for p in pairs if p[1] != defaults.get(p[0], choices[p[0]][0]))
+        yield Candidate(target, tuple(stated))
+
+
+def mixed(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
+    """The best choices of rounding per operator, if any beats all of `candidates`."""
+    to_beat = min(judge.score(candidate.backend).mismatches for candidate in candidates)
+    bases = [c for c in candidates if c.ways and _ROUNDING not in dict(c.options)]
+    # One base stands for all that gave the same values under each rounding.
+    distinct = {_behaviour(judge, base): base for base in reversed(bases)}
+    least = to_beat - 1
+    winners: list[frozenset[tuple[str, str]]] = []
+    for base in reversed(distinct.values()):
+        for candidate in _mixtures(judge, base):
+            score = judge.score_within(candidate.backend, least)
+            if score and score.mismatches < least:
+                least, winners = score.mismatches, []
+            if score and score.mismatches == least:
+                winners.append(frozenset(candidate.roundings))
+    # An override that changes nothing is left out here, and reported by `undetermined`.
+    needed = [w for w in dict.fromkeys(winners) if not any(other < w for other in winners)]
+    return [
+        base.rounding(changes)
+        for changes in needed
+        for base in bases
+        if all(way in base.ways for _, way in changes)
+    ]
+
+
+def undetermined(judge: Judge, candidate: Candidate) -> list[str]:
+    """The operators that give the same dumped values whichever way they round."""
+    score = judge.score(candidate.backend)
+
+    def same(op: str, way: str) -> bool:
+        other = judge.score_within(candidate.rounding([(op, way)]).backend, score.mismatches)
+        return other is not None and other.digest == score.digest
+
+    return [op for op in _sensitive(judge, candidate) if all(same(op, w) for w in candidate.ways)]
+
+
+def _throughout(judge: Judge, base: Candidate) -> dict[str, Backend]:
+    """By way of rounding: the base with every operator rounding so."""
+    ops = {node.call.op for node in judge.network.nodes}
+    return {way: base.rounding((op, way) for op in ops).backend for way in base.ways}
+
+
+def _behaviour(judge: Judge, base: Candidate) -> tuple[bytes, ...]:
+    return tuple(judge.score(backend).digest for backend in _throughout(judge, base).values())
+
+
+def _sensitive(judge: Judge, base: Candidate) -> list[str]:
+    """The operators whose rules depend on the rounding option, in order of appearance."""
+    rules = [judge.rules(backend) for backend in _throughout(judge, base).values()]
+    ops = (
+        node.call.op
+        for node, *each in zip(judge.network.nodes, *rules, strict=True)
+        if len(set(each)) > 1 and not node.moves_only
+    )
+    return list(dict.fromkeys(ops))
+
+
+def _mixtures(judge: Judge, base: Candidate) -> Iterator[Candidate]:
+    ops = _sensitive(judge, base)
+    start = base.rounding(_judged_alone(judge, base, ops))
+    yield start
+    if all(judge.can_isolate(node) for node in judge.network.nodes if node.call.op in ops):
+        return
+    if len(base.ways) ** len(ops) > _MOST_MIXTURES:
+        yield _descend(judge, start, ops)
+        yield _descend(judge, base.rounding((op, base.ways[-1]) for op in ops), ops)
+        return
+    for ways in itertools.product(base.ways, repeat=len(ops)):
+        yield base.rounding(zip(ops, ways, strict=True))
+
+
+def _judged_alone(judge: Judge, base: Candidate, ops: list[str]) -> Iterator[tuple[str, str]]:
+    """For each operator, the rounding that best fits those of its layers that can be isolated."""
+    fits = {way: judge.layer_fits(backend) for way, backend in _throughout(judge, base).items()}
+    for op in ops:
+        misses = {way: sum(f.mismatches for f in fits[way] if f.op == op) for way in fits}
+        yield op, min(misses, key=misses.__getitem__)
+
+
+def _descend(judge: Judge, best: Candidate, ops: list[str]) -> Candidate:
+    """Switch one operator at a time while that helps. Earlier dumps count before later ones."""
+    while True:
+        nearby = [best, *(best.rounding([(op, way)]) for op in ops for way in best.ways)]
+        step = min(nearby, key=lambda candidate: judge.score(candidate.backend).counts)
+        if step == best:
+            return best
+        best = step

@@ -1,0 +1,71 @@
+"""The `qdsp` command. Each subcommand is a module here, imported only when it is chosen."""
+
+import importlib
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+from qdsp.cli.messages import escaping_streams, plain_warnings, say
+from qdsp.cli.parser import build_parser
+from qdsp.errors import QdspError
+
+__all__ = ["main"]
+
+_BAD_INPUT, _BUG = 2, 3
+# What a shell reports for SIGINT and SIGPIPE.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    escaping_streams()
+    try:
+        status = _dispatch(argv)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        say("interrupted")
+        return _INTERRUPTED
+    except MemoryError:
+        say("error: there is not enough memory for this model and input")
+        return _BAD_INPUT
+    except (QdspError, OSError) as error:
+        return _explain(error)
+    except Exception:
+        # Python's own status would be 1, which means that results differ.
+        traceback.print_exc()
+        say("error: this is a bug in qdsp or in a target that it loaded")
+        return _BUG
+
+
+def _dispatch(argv: Sequence[str] | None) -> int:
+    try:
+        args = build_parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    before = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        with plain_warnings():
+            return importlib.import_module(f"qdsp.cli.{args.command}").main(args)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _interrupt(*_: Any) -> None:
+    """So that `kill` removes a half-written file, as Ctrl-C does."""
+    raise KeyboardInterrupt
+
+
+def _explain(error: Exception) -> int:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python flushes once more at exit, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if isinstance(error, BrokenPipeError) or isinstance(error.__cause__, BrokenPipeError):
+        return _PIPE_CLOSED
+    say(f"error: {error}")
+    return _BAD_INPUT

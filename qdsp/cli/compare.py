@@ -1,0 +1,87 @@
+"""qdsp compare"""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+from qdsp.analysis.compare import compare
+from qdsp.analysis.results import Comparison
+from qdsp.cli.cluster import executor_at
+from qdsp.cli.messages import note, say
+from qdsp.cli.paths import check_writable
+from qdsp.errors import QdspValueError
+from qdsp.files import PathLike, atomic_write
+from qdsp.formats.load import load
+from qdsp.formats.samples import read_labels, read_samples
+from qdsp.model.model import Model
+from qdsp.registry import Backend, get_backend
+from qdsp.report.terminal import print_comparison, progress_bar
+from qdsp.report.text import counted
+
+
+def main(args: Namespace) -> int:
+    backends, reports = _backends(args.backend), _reports(args)
+    model = load(args.model)
+    arrays, options = _inputs(model, args)
+    with executor_at(args.scheduler) as executor, progress_bar("Comparing") as progress:
+        comparison = compare(
+            model,
+            *arrays,
+            backends=backends,
+            threads=args.threads,
+            executor=executor,
+            progress=progress,
+            **options,
+        )
+    # Files first: a reader who closes the pipe early should not cost them.
+    for path, render in reports:
+        write_text(path, render(comparison))
+    print_comparison(comparison)
+    for path, _ in reports:
+        say(f"wrote {path}")
+    if args.max_lsb is not None and comparison.max_steps > args.max_lsb:
+        steps = counted(comparison.max_steps, "step")
+        say(f"the outputs differ by up to {steps}, and --max-lsb allows {args.max_lsb}")
+        return 1
+    return 0
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+def _backends(names: list[str]) -> tuple[Backend, Backend]:
+    if len(names) > 2:
+        raise QdspValueError(f"-b was given {len(names)} times; give at most two backends")
+    first, second = ["reference", *(names or ["hifi"])][-2:]
+    return get_backend(first), get_backend(second)
+
+
+def _reports(args: Namespace) -> list[tuple[str, Callable[[Comparison], str]]]:
+    reports: list[tuple[str, Callable[[Comparison], str]]] = []
+    if args.json is not None:
+        reports.append((args.json, Comparison.to_json))
+    if args.html is not None:
+        from qdsp.report.html import render_page
+
+        reports.append((args.html, render_page))
+    for path, _ in reports:
+        check_writable(path, args.model, args.input, args.labels)
+    if len({os.path.realpath(path) for path, _ in reports}) < len(reports):
+        raise QdspValueError(f"--json and --html both name {args.html}; give each its own file")
+    return reports
+
+
+def _inputs(model: Model, args: Namespace) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if args.input is None:
+        if args.labels is not None:
+            raise QdspValueError("--labels needs INPUT, since random samples have no labels")
+        return (), {"samples": args.samples, "seed": args.seed}
+    if args.samples is not None or args.seed is not None:
+        raise QdspValueError("--samples and --seed make random samples; drop them, or INPUT")
+    samples = read_samples(args.input, model.inputs)
+    note(samples.notes)
+    labels = None if args.labels is None else read_labels(args.labels, samples.count)
+    return samples.arrays, {"labels": labels}

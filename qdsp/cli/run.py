@@ -1,0 +1,69 @@
+"""qdsp run"""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+
+from qdsp.cli.cluster import executor_at
+from qdsp.cli.messages import note
+from qdsp.cli.paths import check_writable
+from qdsp.cli.provenance import provenance
+from qdsp.formats.load import load
+from qdsp.formats.outputs import write_outputs
+from qdsp.formats.samples import read_samples
+from qdsp.model.inputs import Batch
+from qdsp.model.model import network_of, stream
+from qdsp.registry import get_backend
+from qdsp.report.text import counted, printable
+from qdsp.tensor import Array
+
+# A terminal is shown this much. A file or a pipe gets everything.
+_SHOWN_SAMPLES, _SHOWN_VALUES = 20, 16
+
+
+def main(args: Namespace) -> int:
+    backend = get_backend(args.backend)
+    if args.output is not None:
+        check_writable(args.output, args.model, args.input)
+    model = load(args.model)
+    samples = read_samples(args.input, model.inputs)
+    note((*samples.notes, *provenance(model, backend)))
+    with executor_at(args.scheduler) as executor:
+        batch = Batch(model.inputs, samples.arrays)
+        chunks = (
+            arrays
+            for _, arrays in stream(model, batch, backend, args.threads, *filter(None, [executor]))
+        )
+        if args.output is not None:
+            write_outputs(args.output, chunks, model.outputs, samples.count)
+        else:
+            _print_outputs(chunks, samples.count)
+    results = ", ".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in model.outputs)
+    summary = (
+        f"Ran {counted(samples.count, 'sample')} of {model.name} on "
+        f"{backend.spelled_out(network_of(model).defaults)}, each giving {results}."
+    )
+    sys.stdout.flush()
+    written = "" if args.output is None else f" Wrote {args.output}."
+    print(printable(summary + written), file=sys.stderr)
+    return 0
+
+
+def _print_outputs(chunks: Iterable[Sequence[Array]], count: int) -> None:
+    """A line for each sample and output, in a form that qdsp reads back."""
+    brief = sys.stdout.isatty()
+    samples = (sample for chunk in chunks for sample in zip(*chunk, strict=True))
+    for number, outputs in enumerate(samples):
+        if brief and number >= _SHOWN_SAMPLES:
+            continue
+        for index, output in enumerate(outputs):
+            which = f" output {index}" if len(outputs) > 1 else ""
+            print(f"sample {number}{which}: {_spelled(output.ravel(), brief)}")
+    if brief and count > _SHOWN_SAMPLES:
+        print(f"... and {count - _SHOWN_SAMPLES:,} more; -o FILE writes them all")
+
+
+def _spelled(values: Array, brief: bool) -> str:
+    if brief and values.size > _SHOWN_VALUES:
+        return f"{_spelled(values[:_SHOWN_VALUES], False)} ... ({values.size:,} values)"
+    return " ".join(map(str, values.view("uint8") if values.dtype == bool else values))
