@@ -113,10 +113,10 @@ def pad(x: Data, paddings: Tensor, filler: Data | None = None, *, output: Tensor
     check_type("filler", filler, x.dtype.name)
     require(filler.size == 1, f"filler has shape {filler.shape}; give one value")
     shape = tuple((widths.sum(axis=1) + x.shape).tolist())
-    inside = [slice(first, first + n) for first, n in zip(widths[:, 0], x.shape, strict=True)]
+    inside: Any = (*map(slice, widths[:, 0], widths[:, 0] + x.shape), ...)
 
     def emit(plan: Plan, out: Any) -> None:
         copy(plan, plan[filler].ravel(), out, lambda array: np.broadcast_to(array, out.size))
-        copy(plan, plan[x], out, into=lambda array: array[(*inside, ...)])
+        copy(plan, plan[x], out, into=lambda array: array[inside])
 
     return Computation(Tensor(shape, x.dtype), emit, *unscaled((x, filler), (output,)))

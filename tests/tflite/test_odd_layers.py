@@ -1,0 +1,111 @@
+"""Layers that TFLite Micro refuses or gets wrong, and those whose HiFi kernel is unknown."""
+
+import numpy as np
+import pytest
+
+import qdsp
+from tests.builders.micro import Micro
+from tests.builders.tflite import Node, Op, build, constant
+from tests.support import assert_same_bits
+from tests.tflite import nonlinear_cases, product_cases
+from tests.tflite.draws import inputs_for
+
+X = np.arange(12, dtype=np.int8).reshape(3, 4)
+
+
+def int8(*shape, scale=0.1):
+    return Node(shape, "int8", scale)
+
+
+def drawn(case, dtype="int8", inputs=(), **options):
+    op = case(np.random.default_rng(0), dtype)
+    op.options |= options
+    for slot, node in dict(inputs).items():
+        op.inputs[slot] = node
+    return op
+
+
+def sliced(begin, end, strides, shape, **masks):
+    bounds = map(constant, (begin, end, strides))
+    return Op("STRIDED_SLICE", [int8(3, 4), *bounds], [int8(*shape)], **masks)
+
+
+@pytest.mark.parametrize(
+    ("op", "message"),
+    [
+        (Op("RESHAPE", [int8(3, 4)], [int8(13)]), "same number of values"),
+        (Op("SQUEEZE", [int8(3, 1)], [int8(1)], squeeze_dims=[0]), "axes of length 1"),
+        (Op("TRANSPOSE", [int8(3, 3), constant([0, 0])], [int8(3, 3)]), "each of 2 axes once"),
+        (Op("SLICE", [int8(3), constant([2]), constant([2])], [int8(2)]), "size is 2"),
+        (sliced([3, 0], [4, 4], [1, 1], (4,), shrink_axis_mask=1), "indices inside it"),
+        (sliced([0, 0], [3, 4], [1, 0], (3, 4)), "no stride of 0"),
+        (Op("PAD", [int8(3), constant([[-1, 1]])], [int8(3)]), "paddings is -1"),
+        (Op("SPLIT", [constant(0), int8(3)], [int8(1), int8(2)]), "a divisor of 3"),
+        (Op("SPLIT_V", [int8(3), constant([4]), constant(0)], [int8(4)]), "adds up to 4"),
+        (Op("UNPACK", [int8(3)], [int8()]), "give 3, one per index"),
+        (Op("PACK", [int8(3), int8(2)], [int8(2, 3)]), "like input 0"),
+        (Op("CONCATENATION", [int8(1, 2), int8(1, 3)], [int8(2, 2)]), "to match input 0"),
+        (Op("CONCATENATION", [int8(1), int8(1, scale=0.2)], [int8(2)]), "quantize them alike"),
+        (Op("SOFTMAX", [int8(3)], [int8(3)], beta=1.0), r"give 2\^-8 and -128"),
+        (Op("TANH", [Node((3,), "float32")], [Node((3,), "float32")]), "full integer"),
+        (Op("BATCH_MATMUL", [int8(2, 3), int8(2, 3)], [int8(2, 3)]), "same depth"),
+        (drawn(nonlinear_cases.hard_swish, "int16"), "int16, not int8"),
+        (drawn(product_cases.transpose_conv, stride_h=0), "the stride is"),
+        (drawn(product_cases.svdf, rank=0), "rank is 0"),
+        (drawn(product_cases.lstm, fused_activation_function="RELU"), "the activation RELU"),
+        (drawn(product_cases.lstm, inputs={9: int8(1), 1: None}), "peephole or coupled gates"),
+        (drawn(product_cases.lstm, inputs={19: None}), "input 19 is missing"),
+    ],
+)
+def test_a_bad_layer_is_refused_at_load(op, message):
+    with pytest.raises(qdsp.QdspError, match=rf"layer 0 \({op.name}\).*{message}"):
+        qdsp.load(build(op))
+
+
+@pytest.mark.parametrize(
+    ("op", "expected"),
+    [
+        (sliced([1], [2], [1], (1, 4)), X[1:2]),
+        (sliced([0, 1], [0, 3], [1, 1], (3, 2), ellipsis_mask=1), X[..., 1:3]),
+        (sliced([0, 1], [0, 3], [1, 1], (1, 2, 4), new_axis_mask=1), X[None, 1:3]),
+        (sliced([1, 1], [2, 3], [1, 1], (2, 3), offset=True), X[1:, 1:]),
+        (Op("ARG_MAX", [int8(3, 4), constant(1)], [Node((3,), "int64")]), np.int64([3, 3, 3])),
+        (Op("RESHAPE", [int8(3, 4)], [int8(12, scale=0.2)]), X.ravel()),
+    ],
+)
+def test_a_doubtful_layer_runs_and_warns(op, expected):
+    with pytest.warns(qdsp.DeviceWarning):
+        assert_same_bits(qdsp.load(build(op)).run(X), expected)
+
+
+def test_a_shape_may_be_computed_as_converters_do():
+    x, shape, rows, stated = int8(3, 4), Node((2,), "int32"), Node((), "int32"), Node((3,), "int32")
+    y = int8(3, 2, 2)
+    data = build(
+        Op("SHAPE", [x], [shape]),
+        Op("STRIDED_SLICE", [shape, *map(constant, ([0], [1], [1]))], [rows], shrink_axis_mask=1),
+        Op("PACK", [rows, constant(2), constant(2)], [stated], values_count=3),
+        Op("RESHAPE", [x, stated], [y]),
+        outputs=[stated, y],
+    )
+    for actual, expected in zip(qdsp.load(data).run(X), Micro(data).run(X), strict=True):
+        assert_same_bits(actual, expected)
+
+
+@pytest.mark.parametrize(
+    ("case", "dtype"),
+    [
+        (nonlinear_cases.softmax, "int16"),
+        (nonlinear_cases.hard_swish, "int8"),
+        (nonlinear_cases.prelu, "int8"),
+        (product_cases.transpose_conv, "int8"),
+        (product_cases.batch_matmul, "int16"),
+        (product_cases.lstm, "int16"),
+    ],
+)
+def test_hifi_says_where_it_used_the_reference_arithmetic(case, dtype):
+    op = drawn(case, dtype)
+    data, inputs = build(op), inputs_for(np.random.default_rng(0), op)
+    (found,) = qdsp.load(data).resolve(backend="hifi")
+    assert (found.evidence, "reference arithmetic" in found.note) == ("not modelled", True)
+    assert_same_bits(qdsp.load(data).run(*inputs, backend="hifi"), Micro(data).run(*inputs))
