@@ -17,7 +17,7 @@ def shift_right_up(x: Any, count: Any) -> Any:
 
 
 @register_jitable(**INLINE)
-def multiply_q31(left: Any, right: Any, ties_away: bool) -> Any:
+def multiply_q31(left: Any, right: Any, ties_away: bool = False) -> Any:
     """left * right / 2^31. Ties go up, or away from zero."""
     product = left * right
     return shift_right_up(product - ((product < 0) & ties_away), 31)

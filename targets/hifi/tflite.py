@@ -142,11 +142,7 @@ def _softmax(call: Call, options: Options) -> Resolution:
     if call["x"].dtype != np.int8:
         return not_modelled(call, options)
     function = f"vec_softmax_asym8s_{'asym8s' if call.outputs[0].dtype == np.int8 else '16'}"
-    resolution = same_arithmetic(function, call, options).with_rules(method="nnlib")
-    if options["core"] == "hifi4":
-        return resolution
-    note = "HiFi 5 mixes two tie rules inside the exponential; qdsp used HiFi 4's"
-    return replace(resolution, evidence="inferred", note=note)
+    return same_arithmetic(function, call, options).with_rules(method="nnlib")
 
 
 def _logistic(call: Call, options: Options) -> Resolution:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import qdsp
+from qdsp.arith.functions import newton_raphson
 from qdsp.ops.tflite.tables import softmax_exps_int8
 from qdsp.registry import Rules
 from tests.builders.micro import Micro
@@ -25,17 +26,20 @@ def test_the_oracle_gives_known_values():
     assert PORTABLE.softmax([10, 0, -10, 5], 0.125, 8) == [6, -89, -117, -56]
 
 
-def test_the_exponentials_follow_each_targets_tie_rules():
-    """The rules differ too far below the last place for an output to show it."""
-    differing = 0
+def test_one_table_of_exponentials_serves_both_targets():
     for scale in (2.0**-7, 0.0123, 0.11):
-        portable, nnlib = (
-            t.softmax_exps(range(0, -256, -1), scale) for t in (PORTABLE, NNLIB_SOFTMAX)
-        )
-        assert softmax_exps_int8(scale, Rules(method="fixed_point")).tolist() == portable
-        assert softmax_exps_int8(scale, Rules(method="nnlib")).tolist() == nnlib
-        differing += np.not_equal(portable, nnlib).sum()
-    assert differing
+        table = softmax_exps_int8(scale, Rules()).tolist()
+        for ties in (PORTABLE, NNLIB_SOFTMAX):
+            assert table == ties.softmax_exps(range(0, -256, -1), scale)
+
+
+@pytest.mark.parametrize("fraction", [2**29, 3 * 2**29])
+def test_the_reciprocal_follows_each_targets_tie_rule(fraction):
+    """Rows of 5 or 7 equal values meet these ties, too far below the last place to show."""
+    expected = [ties.reciprocal(fraction) for ties in (PORTABLE, NNLIB_SOFTMAX)]
+    assert expected[0] != expected[1]
+    half = (fraction + 2**31) // 2
+    assert [2 * newton_raphson(half, away) for away in (False, True)] == expected
 
 
 @pytest.mark.parametrize("case", [cases.softmax, cases.wide_softmax])

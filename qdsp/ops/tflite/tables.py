@@ -45,18 +45,21 @@ def _multiplier(real: float) -> tuple[int, int]:
     return int(mantissa), int(shift)
 
 
-def _exp(x: Array, integer_bits: int, ties_away: bool, shift_right: Callable[..., Array]) -> Array:
-    """exp(x) in Q0.31 for x <= 0: a Taylor series around -1/8, times a constant per bit of x."""
+def _exp(x: Array, integer_bits: int) -> Array:
+    """exp(x) in Q0.31 for x <= 0: a Taylor series around -1/8, times a constant per bit of x.
+
+    nnlib has other rules for negative ties, but no input meets one.
+    """
     quarter = 1 << 29 - integer_bits
     rest = x % quarter - quarter
     first = (rest << integer_bits) + 2**28
-    square = multiply_q31(first, first, ties_away)
-    cube, fourth = (multiply_q31(square, other, ties_away) for other in (first, square))
-    higher = shift_right(multiply_q31(shift_right(fourth, 2) + cube, _THIRD, ties_away) + square, 1)
-    series = multiply_q31(_EXP_OF_MINUS_EIGHTH, first + higher, ties_away)
+    square = multiply_q31(first, first)
+    cube, fourth = multiply_q31(square, first), multiply_q31(square, square)
+    higher = shift_right_up(multiply_q31(shift_right_up(fourth, 2) + cube, _THIRD) + square, 1)
+    series = multiply_q31(_EXP_OF_MINUS_EIGHTH, first + higher)
     y = np.minimum(_EXP_OF_MINUS_EIGHTH + series, INT32_MAX)
     for bit, factor in enumerate(_EXP_OF_POWERS[: integer_bits + 2]):
-        y = np.where((rest - x) & quarter << bit, multiply_q31(y, factor, ties_away), y)
+        y = np.where((rest - x) & quarter << bit, multiply_q31(y, factor), y)
     return np.where(x == 0, INT32_MAX, y)
 
 
@@ -67,9 +70,7 @@ def softmax_exps_int8(scale: float, rules: Rules) -> Array:
     distances = np.arange(256)
     near = distances <= math.ldexp(31, 26 - shift)
     x = shift_right_up(-distances * near * mantissa, 31 - shift)
-    if rules.method == "nnlib":
-        return near * _exp(x, 5, True, shift_right_up)
-    return near * _exp(x, 5, False, _shift_right_away)
+    return near * _exp(x, 5)
 
 
 def _round32(x: Array) -> Array:
@@ -92,7 +93,7 @@ def softmax_exps_int16(scale: float, rules: Rules) -> Array:
     if rules.rounding == "single":
         x = shift_right_up(x * mantissa, 31 - shift)
     else:
-        product = multiply_q31(_wrap32(x << max(shift, 0)), mantissa, False)
+        product = multiply_q31(_wrap32(x << max(shift, 0)), mantissa)
         x = _shift_right_away(product, max(-shift, 0))
     return interpolate(_sampled(np.exp, -10, 0), np.clip(x + 65535, 0, 65535)).astype(np.int16)
 
@@ -116,10 +117,9 @@ def _inverse_of_one_plus(x: Array) -> Array:
 
 def logistic_int8(centered: Array, scale: float, rules: Rules) -> Array:
     x, beyond = _to_q4(centered, scale)
-    on_nnlib = rules.method == "nnlib"
-    exp = _exp(-np.abs(x), 4, False, shift_right_up if on_nnlib else _shift_right_away)
-    upper = np.minimum(2 * _inverse_of_one_plus(exp), INT32_MAX)
-    if on_nnlib:
+    upper = np.minimum(2 * _inverse_of_one_plus(_exp(-np.abs(x), 4)), INT32_MAX)
+    if rules.method == "nnlib":
+        # It rounds before it mirrors.
         y = np.where(centered < 0, 256 - shift_right_up(upper, 23), shift_right_up(upper, 23))
     else:
         y = shift_right_up(np.select([x > 0, x < 0], [upper, INT32_MAX - upper], 2**30), 23)
@@ -129,7 +129,7 @@ def logistic_int8(centered: Array, scale: float, rules: Rules) -> Array:
 def tanh_int8(centered: Array, scale: float, _rules: Rules) -> Array:
     x, beyond = _to_q4(centered, scale)
     # Read with one more integer bit, x is doubled.
-    exp = _exp(-np.abs(x), 5, False, _shift_right_away)
+    exp = _exp(-np.abs(x), 5)
     size = shift_right_up(_saturate(4 * (_inverse_of_one_plus(exp) - 2**29), 32), 24)
     return np.where(beyond, np.where(centered > 0, 127, -128), _saturate(np.sign(x) * size, 8))
 
