@@ -11,6 +11,15 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 
+def named_dtype(name: str) -> np.dtype[Any]:
+    """NumPy's type of that name, or ml_dtypes', whose import can take most of a second."""
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, name))
+
+
 @dataclass(frozen=True)
 class Quantization:
     """real = scale * (integer - zero point), with one pair, or one per index along `axis`."""

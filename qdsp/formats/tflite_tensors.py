@@ -3,16 +3,14 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from qdsp import limits
 from qdsp.errors import FormatError, UnsupportedError
 from qdsp.formats.flatbuffer import Table, check_span
 from qdsp.formats.tflite_schema import TYPES
-from qdsp.tensor import Array, Quantization, Shape, Tensor
+from qdsp.tensor import Array, Quantization, Shape, Tensor, named_dtype
 
-INT4 = np.dtype(ml_dtypes.int4)
 # No operator takes these types. They load without contents, so that a refusal can list layers.
 OPAQUE_TYPES = ("STRING", "RESOURCE", "VARIANT", "INT2", "UINT4")
 OPAQUE = np.dtype("V0")
@@ -76,7 +74,7 @@ class TensorReader:
         stored = self._stored(index, label)
         if not stored.size:
             return None
-        size = (count + 1) // 2 if dtype == INT4 else count * dtype.itemsize
+        size = (count + 1) // 2 if dtype.name == "int4" else count * dtype.itemsize
         if stored.size < size:
             raise damaged(f"{label} needs {size} bytes and its buffer has {stored.size}")
         key = (index, dtype, count)
@@ -96,10 +94,10 @@ class TensorReader:
         return np.frombuffer(self._data, np.uint8, size, offset)
 
     def _decode(self, stored: Array, dtype: np.dtype[Any]) -> Array:
-        if dtype == INT4:
+        if dtype.name == "int4":
             self.spend(2 * stored.size)
             low_first = np.stack([stored << 4, stored], axis=1).view(np.int8) >> 4
-            return low_first.ravel().astype(INT4)
+            return low_first.ravel().astype(dtype)
         value = stored.view(dtype)
         if value.flags.aligned:
             return value
@@ -134,7 +132,7 @@ class TensorReader:
 def _dtype(code: int, label: str) -> np.dtype[Any]:
     if not 0 <= code < len(TYPES):
         raise UnsupportedError(f"{label} has the unknown type {code}; use int8 or int16")
-    return OPAQUE if TYPES[code] in OPAQUE_TYPES else np.dtype(TYPES[code].lower())
+    return OPAQUE if TYPES[code] in OPAQUE_TYPES else named_dtype(TYPES[code].lower())
 
 
 def _shape(table: Table, dtype: np.dtype[Any], label: str) -> Shape:

@@ -76,7 +76,9 @@ def _loop(address: int) -> None:
 @functools.cache
 def _launcher() -> tuple[Any, int]:
     found = entry(_loop, flatten((0,), [], []))
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(found.adapter), found.kernel
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(
+        found.adapter
+    ), found.kernel
 
 
 def aligned_empty(shape: Shape, dtype: Any) -> Array:

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from qdsp.errors import QdspTypeError, QdspValueError
-from qdsp.ops.checks import BFLOAT16
-from qdsp.tensor import Array, Tensor
+from qdsp.tensor import Array, Tensor, named_dtype
 
 
 def as_array(name: str, value: Any) -> Array:
@@ -14,14 +13,14 @@ def as_array(name: str, value: Any) -> Array:
     if type(value).__module__.partition(".")[0] == "torch" and hasattr(value, "detach"):
         value = value.detach()
         if str(value.dtype) == "torch.bfloat16":
-            value = value.float().numpy().astype(BFLOAT16)
+            value = value.float().numpy().astype(named_dtype("bfloat16"))
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise QdspValueError(f"{name} has masked values; fill them first")
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise QdspTypeError(f"{name} is no array ({error}); give a NumPy array") from None
-    if array.dtype.kind not in "biuf" and array.dtype != BFLOAT16:
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise QdspTypeError(f"{name} is {value!r:.60}, of type {array.dtype}; give real numbers")
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     return np.require(array, dtype, ("C", "A"))

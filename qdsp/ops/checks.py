@@ -3,14 +3,12 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from qdsp.arith.steps import INT32_MAX, INT32_MIN
 from qdsp.errors import QdspTypeError, QdspValueError, UnsupportedError
-from qdsp.tensor import Array, Shape, Tensor
+from qdsp.tensor import Array, Shape, Tensor, named_dtype
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 BYTES = ("int8", "uint8")
 
 # ExecuTorch's ScalarType. 22 is Bits16, which holds uint16.
@@ -100,7 +98,7 @@ def as_dtype(name: str, value: Any, *allowed: str) -> np.dtype[Any]:
     """From a NumPy or torch type, its name, or ExecuTorch's code for it."""
     try:
         text = SCALAR_TYPES[value] if type(value) is int else str(value).removeprefix("torch.")
-        dtype = np.dtype(text if text in allowed else value)
+        dtype = named_dtype(text) if text in allowed else np.dtype(value)
     except (KeyError, TypeError, ValueError, SyntaxError):
         dtype = None
     if value is None or dtype is None or dtype.name not in allowed:

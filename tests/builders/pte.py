@@ -9,6 +9,7 @@ import struct
 from dataclasses import dataclass, field
 
 import flatbuffers
+import ml_dtypes  # noqa: F401 (it teaches NumPy the name "bfloat16")
 import numpy as np
 
 SCALAR_TYPES = {

@@ -10,7 +10,7 @@ from qdsp import limits
 from qdsp.formats.flatbuffer import Table
 from qdsp.formats.pte.container import Container, check_index, check_limit, corrupt
 from qdsp.ops.checks import SCALAR_TYPES
-from qdsp.tensor import Array, Shape
+from qdsp.tensor import Array, Shape, named_dtype
 
 _NULL, _TENSOR, _STRING, _INT_LIST, _TENSOR_LIST, _OPTIONAL_TENSOR_LIST = 1, 5, 6, 7, 10, 11
 _SCALARS = {2: ("q", 0), 3: ("?", False), 4: ("d", 0.0)}
@@ -106,7 +106,7 @@ class Values:
         shape = _shape(index, tensor)
         if obstacles := _obstacles(index, tensor, shape):
             return Slot(index, obstacles=obstacles)
-        dtype = np.dtype(SCALAR_TYPES[tensor.scalar(0, "b")])
+        dtype = named_dtype(SCALAR_TYPES[tensor.scalar(0, "b")])
         # An empty axis must not hide absurd sizes on the others.
         extent = math.prod(max(size, 1) for size in shape) * dtype.itemsize
         check_limit(extent, limits.MAX_TENSOR_BYTES, f"bytes in tensor {index} of shape {shape}")
