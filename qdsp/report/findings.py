@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from qdsp.analysis.check_results import REMARKS, Findings, LayerCheck, Proof
+from qdsp.analysis.check.results import REMARKS, Findings, LayerCheck, Proof
 from qdsp.report.sheet import Section, Sheet
 from qdsp.report.text import counted
 from qdsp.report.wording import layer_list

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from qdsp.analysis.identify_results import Identification, Match
+from qdsp.analysis.identify.results import Identification, Match
 from qdsp.report.sheet import Section, Sheet
 from qdsp.report.text import counted
 

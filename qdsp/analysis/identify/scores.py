@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qdsp.analysis.fresh_run import fresh_run, growing_chunks
-from qdsp.analysis.identify_results import LayerFit, Miss
+from qdsp.analysis.identify.results import LayerFit, Miss
 from qdsp.formats.samples import SampleArray
 from qdsp.model.inputs import Batch
 from qdsp.model.network import Network, Node

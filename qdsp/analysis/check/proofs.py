@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qdsp.analysis.check_results import Proof, Witness
-from qdsp.analysis.check_witnesses import Inputs, aimed, confirm, corners, has_corners
+from qdsp.analysis.check.results import Proof, Witness
+from qdsp.analysis.check.witnesses import Inputs, aimed, confirm, corners, has_corners
 from qdsp.model.network import Network, Node
 from qdsp.ops.executorch.geometry import pair
 from qdsp.ops.multipliers import derive

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from qdsp.analysis.identify_results import Identification, Match
-from qdsp.analysis.identify_scores import Dump, Judge
-from qdsp.analysis.identify_search import Candidate, mixed, undetermined, uniform
+from qdsp.analysis.identify.results import Identification, Match
+from qdsp.analysis.identify.scores import Dump, Judge
+from qdsp.analysis.identify.search import Candidate, mixed, undetermined, uniform
 from qdsp.errors import QdspError, QdspIndexError, QdspTypeError, QdspValueError
 from qdsp.formats.samples import read_dumps, read_samples
 from qdsp.model.inputs import Batch

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from qdsp.analysis.check_results import Witness
+from qdsp.analysis.check.results import Witness
 from qdsp.model.network import Node
 from qdsp.ops.plan import Executable
 from qdsp.ops.product import Product

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from qdsp.analysis.check_proofs import Prover
-from qdsp.analysis.check_results import Finding, Findings, Kind, LayerCheck, Proof, Witness
+from qdsp.analysis.check.proofs import Prover
+from qdsp.analysis.check.results import Finding, Findings, Kind, LayerCheck, Proof, Witness
 from qdsp.errors import QdspTypeError
 from qdsp.model.graph import Layer
 from qdsp.model.model import Model, network_of

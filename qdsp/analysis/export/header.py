@@ -24,7 +24,7 @@ def write_header(
     arrays: Mapping[str, Array],
     remarks: Mapping[str, str],
 ) -> None:
-    template = files(__package__).joinpath("export_template.h").read_text("ascii")
+    template = files(__package__).joinpath("template.h").read_text("ascii")
     fields = {key: inert(str(value)) for key, value in facts.items()}
     fields |= {f"{role}_cases": _cases(name, role, arrays) for role in ("input", "output", "layer")}
     fields |= {"name": name, "NAME": name.upper(), "samples": str(len(next(iter(arrays.values()))))}

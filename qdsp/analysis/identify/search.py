@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from qdsp.analysis.identify_scores import Judge
+from qdsp.analysis.identify.scores import Judge
 from qdsp.registry import Backend, Options, get_backend
 
 _ROUNDING = "rounding"

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 import qdsp
-from qdsp.analysis.export_header import write_header
+from qdsp.analysis.export.header import write_header
 from qdsp.analysis.fresh_run import fresh_run
 from qdsp.errors import QdspValueError
 from qdsp.files import atomic_write
