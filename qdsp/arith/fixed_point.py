@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from qdsp.arith.jit import INLINE
 from qdsp.arith.stage import Position, per_channel, step
-from qdsp.arith.steps import clamp
+from qdsp.arith.steps import clamp, saturate_to_int16
 from qdsp.arith.vector import LANES, Vec, Vector, cast, convert, repeat, shuffle, where
 
 # What `high_multiply` adds before it floors.
@@ -73,6 +73,28 @@ class DoubleRounding(NamedTuple):
         product = high_multiply(x, per_channel(self.multiplier, at), self.nudge)
         count, half = per_channel(self.right_shift, at), per_channel(self.half, at)
         return clamp(shift_right_away(product, count, half), self.low, self.high) + self.zero_point
+
+
+@step
+class DoubleRoundingToBytes(NamedTuple):
+    """DoubleRounding for 8-bit results and right shifts of at least 1, finished in 16-bit lanes.
+
+    `shift` is the right shift less one, so that the value keeps one bit to round on.
+    """
+
+    multiplier: Any
+    shift: Any
+    nudge: int
+    low: int
+    high: int
+    zero_point: int
+
+    def apply(self, x: Vec, at: Position) -> Vec:
+        product = high_multiply(x, per_channel(self.multiplier, at), self.nudge)
+        # One less for a negative value turns ties upward into ties away from zero.
+        halves = (product + (product >> 31)) >> per_channel(self.shift, at)
+        narrow = clamp(saturate_to_int16(halves), 2 * self.low, 2 * self.high)
+        return cast((narrow + (2 * self.zero_point + 1)) >> 1, np.int32)
 
 
 @step

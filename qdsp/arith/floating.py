@@ -3,21 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
-from qdsp.arith.jit import INLINE
 from qdsp.arith.stage import Position, per_channel, step
-from qdsp.arith.steps import clamp
-from qdsp.arith.vector import Vec, cast, copysign, fma, reinterpret, round_even, truncate, where
+from qdsp.arith.steps import clamp, saturate_to_int16
+from qdsp.arith.vector import Vec, cast, copysign, fma, reinterpret, where
 
 # Adding 0.5 itself would round 0.49999997 up to 1.
 _JUST_UNDER_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))
-
-
-@njit(**INLINE)
-def round_away(x: Vec) -> Vec:
-    """To an integer on float32 lanes, ties away from zero."""
-    return truncate(x + copysign(_JUST_UNDER_HALF, x))
+# Adding this rounds a small float32 to even, and leaves the integer in the low bits.
+_ROUNDER = 1.5 * 2**23
 
 
 @step
@@ -52,25 +46,53 @@ class Divide(NamedTuple):
 
 
 @step
-class FloatRounding(NamedTuple):
-    """clamp(round(x * factor + before) + after) in float32, for results of up to 16 bits.
+class FusedGain(NamedTuple):
+    """float32(x) * gain + addend with one rounding. `gain` is PerChannel."""
 
-    The zero point is one of `before` and `after`. `factor` is PerChannel.
-    """
-
-    factor: Any
-    before: float
-    after: float
-    fused: bool
-    ties_away: bool
-    low: int
-    high: int
+    gain: Any
+    addend: float
 
     def apply(self, x: Vec, at: Position) -> Vec:
-        value, factor = cast(x, np.float32), per_channel(self.factor, at)
-        scaled = fma(value, factor, self.before) if self.fused else value * factor + self.before
-        rounded = round_away(scaled) if self.ties_away else round_even(scaled)
-        return cast(clamp(rounded + self.after, self.low, self.high), np.int32)
+        return fma(cast(x, np.float32), per_channel(self.gain, at), self.addend)
+
+
+# These are for float32 lanes and results of up to 16 bits. `low` and `high` apply before the
+# zero point is added. They are integers, so clamping may come before rounding.
+
+
+@step
+class RoundAway(NamedTuple):
+    low: int
+    high: int
+    zero_point: int
+
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        limited = clamp(x, self.low, self.high)
+        return cast(limited + copysign(_JUST_UNDER_HALF, limited), np.int32) + self.zero_point
+
+
+@step
+class RoundAwayToBytes(NamedTuple):
+    """RoundAway for 8-bit results, finished on whole halves in 16-bit lanes."""
+
+    low: int
+    high: int
+    zero_point: int
+
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        halves = saturate_to_int16(cast(clamp(x + x, 2 * self.low, 2 * self.high), np.int32))
+        return cast((halves + (halves >> 15) + (2 * self.zero_point + 1)) >> 1, np.int32)
+
+
+@step
+class RoundToEven(NamedTuple):
+    low: int
+    high: int
+    zero_point: int
+
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        bits = reinterpret(clamp(x, self.low, self.high) + _ROUNDER, np.int32)
+        return bits - (reinterpret(cast(_ROUNDER, x), np.int32) - self.zero_point)
 
 
 # Numba has no 16-bit floats, so these work on their bits.

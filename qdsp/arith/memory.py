@@ -7,9 +7,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from qdsp.arith.vector import LANES, Vector, convert
+from qdsp.arith.vector import LANES, Vector, call_llvm, convert
 
 _INDEX = ir.IntType(64)
+_PREFETCH_BYTES = 2048
 
 
 def span(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
@@ -87,6 +88,19 @@ def store_whole(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(value, span(context, builder, array, args[0], args[1], LANES), align=1)
 
     return types.none(array, types.int64, vector), emit
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line well ahead of array[index]. It never faults, even past the end."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        item = builder.ptrtoint(span(context, builder, array, args[0], args[1], 1), _INDEX)
+        ahead = builder.inttoptr(builder.add(item, _INDEX(_PREFETCH_BYTES)), cgutils.voidptr_t)
+        for_reading, keep, data = map(ir.IntType(32), (0, 3, 1))
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, for_reading, keep, data)
+
+    return types.none(array, types.int64), emit
 
 
 @intrinsic

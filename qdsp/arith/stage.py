@@ -8,13 +8,13 @@ classes, so the kernel is written once and each stage is inlined into it.
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numba import njit, typeof
+from numba import njit, typeof, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from qdsp.arith.jit import INLINE
-from qdsp.arith.memory import load_whole
-from qdsp.arith.vector import LANES, Vec
+from qdsp.arith.memory import span
+from qdsp.arith.vector import LANES, Vector, repeat
 
 Stage = tuple[Any, ...]
 Class = TypeVar("Class")
@@ -58,9 +58,17 @@ class PerChannel:
         self.values = np.asarray(values).astype(dtype).ravel()
 
 
-@njit(**INLINE)
-def per_channel(field: Any, at: Position) -> Vec:
-    return load_whole(field, at.channel)
+@intrinsic
+def per_channel(_typing: Any, field: Any, at: Any) -> Any:
+    """The vector of a PerChannel field at a Position."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        if not isinstance(field, types.Array):
+            return repeat(builder, args[0])
+        channel = builder.extract_value(args[1], 0)
+        return builder.load(span(context, builder, field, args[0], channel, LANES), align=1)
+
+    return Vector(getattr(field, "dtype", field))(field, at), emit
 
 
 class Pipeline(NamedTuple):
@@ -71,10 +79,13 @@ class Pipeline(NamedTuple):
 
 
 def spread(stage: Stage) -> Pipeline:
-    """Turn each PerChannel field into an array that repeats a vector past the last channel."""
+    """Turn each PerChannel field into an array that repeats a vector past the last channel.
+
+    With one channel it becomes a number, which stays in a register.
+    """
     counts = {f.values.size for fields in stage for f in fields if isinstance(f, PerChannel)}
     (channels,) = counts - {1} or {1}
-    cycle = np.arange(channels + LANES)
+    cycle = np.arange(channels + LANES) if channels > 1 else 0
 
     def expand(field: Any) -> Any:
         return field.values[cycle % field.values.size] if isinstance(field, PerChannel) else field

@@ -8,7 +8,17 @@ from numba import njit
 from qdsp.arith.jit import INLINE
 from qdsp.arith.memory import gather
 from qdsp.arith.stage import Position, per_channel, step
-from qdsp.arith.vector import LANES, Vec, bits_of, cast, maximum, minimum, where
+from qdsp.arith.vector import (
+    LANES,
+    Vec,
+    bits_of,
+    cast,
+    count_bits,
+    has_nan,
+    maximum,
+    minimum,
+    where,
+)
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 
@@ -20,12 +30,17 @@ def clamp(x: Vec, low: Any, high: Any) -> Vec:
 
 
 @njit(**INLINE)
+def saturate_to_int16(x: Vec) -> Vec:
+    """One packing instruction, after which a vector needs half the registers."""
+    return cast(clamp(x, -(2**15), 2**15 - 1), np.int16)
+
+
+@njit(**INLINE)
 def count_lanes(tally: Any, at: Position, mask: Vec) -> None:
     """Add to tally[0] the number of set lanes that lie inside the array."""
     bits = bits_of(mask)
     if bits:
-        for number in range(min(at.remaining, LANES)):
-            tally[0] += (bits >> number) & 1
+        tally[0] += count_bits(bits & ((1 << min(at.remaining, LANES)) - 1))
 
 
 @step
@@ -94,7 +109,8 @@ class CountNaN(NamedTuple):
     tally: Any
 
     def apply(self, x: Vec, at: Position) -> Vec:
-        count_lanes(self.tally, at, x != x)
+        if has_nan(x):
+            count_lanes(self.tally, at, x != x)
         return x
 
 

@@ -268,6 +268,24 @@ def bits_of(_typing: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def count_bits(_typing: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def has_nan(_typing: Any, vector: Any) -> Any:
+    """One unordered comparison of the two halves looks at all lanes."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes, half = list(range(LANES)), ir.IntType(LANES // 2)
+        low, high = (shuffle(builder, *args * 2, part) for part in (lanes[:8], lanes[8:]))
+        unordered = builder.bitcast(builder.fcmp_unordered("uno", low, high), half)
+        return builder.icmp_unsigned("!=", unordered, half(0))
+
+    return types.boolean(vector), emit
+
+
+@intrinsic
 def lane_numbers(_typing: Any) -> Any:
     """0, 1, ... 15 as int32."""
     numbers = ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(range(LANES)))

@@ -3,7 +3,7 @@
 from numba import njit
 
 from qdsp.arith.jit import INLINE, KERNEL
-from qdsp.arith.memory import load, store
+from qdsp.arith.memory import load, load_whole, prefetch, store, store_whole
 from qdsp.arith.stage import Pipeline, Position, Stage, apply
 from qdsp.arith.vector import LANES
 from qdsp.tensor import Array
@@ -20,9 +20,14 @@ def transform(x: Array, pipeline: Pipeline, out: Array) -> None:
     """out[i] = stage(x[i])."""
     stage, channels = pipeline
     channel, step = 0, LANES % channels
-    for i in range(0, out.size, LANES):
-        store(out, i, apply(stage, load(x, i), Position(channel, out.size - i)))
+    whole = out.size // LANES * LANES
+    for i in range(0, whole, LANES):
+        prefetch(x, i)
+        prefetch(out, i)
+        store_whole(out, i, apply(stage, load_whole(x, i), Position(channel, LANES)))
         channel = _advance(channel, step, channels)
+    if whole < out.size:
+        store(out, whole, apply(stage, load(x, whole), Position(channel, out.size - whole)))
 
 
 @njit(**KERNEL)

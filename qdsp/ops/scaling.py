@@ -5,11 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.fixed_point import TIES_DOWN, TIES_UP, DoubleRounding, SingleRounding
-from qdsp.arith.floating import Dequantize, Divide, FloatRounding, Gain
+from qdsp.arith.fixed_point import (
+    TIES_DOWN,
+    TIES_UP,
+    DoubleRounding,
+    DoubleRoundingToBytes,
+    SingleRounding,
+)
+from qdsp.arith.floating import (
+    Dequantize,
+    Divide,
+    FusedGain,
+    Gain,
+    RoundAway,
+    RoundAwayToBytes,
+    RoundToEven,
+)
 from qdsp.arith.general import PRECISIONS, TIES, GeneralRounding
 from qdsp.arith.stage import PerChannel, Stage
-from qdsp.arith.steps import INT32_MAX, INT32_MIN, CountNaN, ShiftLeft
+from qdsp.arith.steps import INT32_MAX, INT32_MIN, CountNaN, Offset, ShiftLeft
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.multipliers import Multiplier, derive
 from qdsp.ops.notes import Rescaling
@@ -112,10 +126,17 @@ def _fixed_point(to: Rescale, multiplier: Multiplier, rules: Rules, dtype: Any) 
         count, half = PerChannel(right, np.int64), PerChannel(1 << right >> 1, np.int64)
         return (SingleRounding(factor, count, half, low, high, to.zero_point),)
     doubles = rules.rounding == "double" and rules.ties in _NUDGES and multiplier.bits == 31
-    if doubles and (right >= 0).all() and (mantissa > INT32_MIN).all():
-        count, half = PerChannel(right, np.int32), PerChannel(1 << right >> 1, np.int32)
-        return (DoubleRounding(factor, count, half, _NUDGES[rules.ties], low, high, to.zero_point),)
-    return ()
+    if not (doubles and (right >= 0).all() and (mantissa > INT32_MIN).all()):
+        return ()
+    ends = (_NUDGES[rules.ties], low, high, to.zero_point)
+    if (right > 0).all() and _fits(to, 8):
+        return (DoubleRoundingToBytes(factor, PerChannel(right - 1, np.int32), *ends),)
+    count, half = PerChannel(right, np.int32), PerChannel(1 << right >> 1, np.int32)
+    return (DoubleRounding(factor, count, half, *ends),)
+
+
+def _fits(to: Rescale, bits: int) -> bool:
+    return max(abs(to.low), abs(to.high), abs(to.zero_point)) < 2**bits
 
 
 def _zero_points(to: Rescale, rules: Rules) -> tuple[float, float]:
@@ -127,25 +148,24 @@ def _zero_points(to: Rescale, rules: Rules) -> tuple[float, float]:
 def _float32(to: Rescale, multiplier: Multiplier, rules: Rules) -> Stage:
     if not (rules.precision.endswith("float32") and rules.multiplier.startswith("float32")):
         return ()
-    if (
-        rules.rounding == "double"
-        or rules.ties not in ("even", "away")
-        or to.high - to.low >= 2**16
-    ):
+    if rules.rounding == "double" or rules.ties not in ("even", "away") or not _fits(to, 16):
         return ()
-    steps: Stage = ()
-    factor = multiplier.factor
-    if (multiplier.divisor != 1).any():
-        if (factor != 1).any() or (multiplier.gain != 1).any():
+    before, after = map(int, _zero_points(to, rules))
+    steps: list[Any] = []
+    if (multiplier.gain != 1).any():
+        steps.append(Gain(PerChannel(multiplier.gain, np.float32)))
+    factor, divides = PerChannel(multiplier.factor, np.float32), (multiplier.divisor != 1).any()
+    if rules.precision == "paired_float32":
+        if divides:
             return ()
-        steps = (Divide(PerChannel(multiplier.divisor, np.float32)),)
-    elif (multiplier.gain != 1).any():
-        steps = (Gain(PerChannel(multiplier.gain, np.float32)),)
-    flags = (rules.precision == "paired_float32", rules.ties == "away")
-    rounding = FloatRounding(
-        PerChannel(factor, np.float32), *_zero_points(to, rules), *flags, to.low, to.high
-    )
-    return (*steps, rounding)
+        steps.append(FusedGain(factor, float(before)))
+    else:
+        steps.append(Gain(factor))
+        steps += [Divide(PerChannel(multiplier.divisor, np.float32))] if divides else []
+        steps += [Offset(PerChannel(before, np.float32))] if rules.zero_point == "before" else []
+    away = RoundAwayToBytes if _fits(to, 8) else RoundAway
+    rounding = away if rules.ties == "away" else RoundToEven
+    return (*steps, rounding(to.low - after, to.high - after, after))
 
 
 def _general(to: Rescale, multiplier: Multiplier, rules: Rules) -> Stage:
