@@ -24,7 +24,8 @@ def onnx_runtime(
 ) -> Callable[[], Array]:
     """Run operators in a row, each with its constants. `x` and `out` are bound once, uncopied."""
     runtime, onnx = peer("onnxruntime"), peer("onnx")
-    helper, nodes, constants = onnx.helper, [], []
+    helper, nodes = onnx.helper, []
+    constants: list[Any] = []
     for step, (operator, values) in enumerate(chain):
         names = [f"constant_{step}_{number}" for number in range(len(values))]
         constants += map(onnx.numpy_helper.from_array, map(np.asarray, values), names)

@@ -278,7 +278,7 @@ def has_nan(_typing: Any, vector: Any) -> Any:
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         lanes, half = list(range(LANES)), ir.IntType(LANES // 2)
-        low, high = (shuffle(builder, *args * 2, part) for part in (lanes[:8], lanes[8:]))
+        low, high = (shuffle(builder, args[0], args[0], part) for part in (lanes[:8], lanes[8:]))
         unordered = builder.bitcast(builder.fcmp_unordered("uno", low, high), half)
         return builder.icmp_unsigned("!=", unordered, half(0))
 

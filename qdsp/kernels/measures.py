@@ -19,7 +19,7 @@ def merge_magnitudes(x: Array, tally: Array) -> None:
 @njit(**KERNEL)
 def sum_squares(x: Array, zero_point: int, out: Array) -> None:
     """out[0] = the sum of (x - zero_point)^2."""
-    total = 0
+    total = np.int64(0)
     for i in range(x.size):
         centered = np.int64(x[i]) - zero_point
         total += centered * centered

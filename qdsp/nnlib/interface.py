@@ -84,7 +84,8 @@ def _c_value(name: str, value: Any) -> Any:
         wanted = "a number" if is_float else "an integer"
         raise QdspTypeError(f"{name} is {value!r:.60}; give {wanted}")
     if is_float:
-        return as_data(name, np.float64(float(number)))[()]
+        # An array, since a call's plan is kept by its bytes, which tell -0.0 from 0.0.
+        return as_data(name, np.float64(float(number)))
     check_range(name, int(number), INT32_MIN, INT32_MAX, ", the range of a C int")
     return int(number)
 

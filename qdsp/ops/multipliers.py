@@ -58,9 +58,8 @@ def derive(scale: Scale, rules: Rules) -> Multiplier:
     }[rules.multiplier]
     _check_finite(gain * factor / divisor)
     shift = scale.fixed[1] if scale.fixed else np.clip(np.frexp(scale.real)[1], -31, 31)
-    return Multiplier(
-        np.ravel(gain), np.ravel(factor), np.ravel(divisor), np.ravel(np.int64(shift))
-    )
+    gain, factor, divisor = (np.asarray(part).ravel() for part in (gain, factor, divisor))
+    return Multiplier(gain, factor, divisor, np.ravel(np.int64(shift)))
 
 
 def _fixed_point(scale: Scale, rules: Rules) -> tuple[Array, Array]:

@@ -3,7 +3,8 @@
 from typing import ClassVar
 
 from qdsp.registry import Call, Options, Resolution, Target
-from qdsp_targets.hifi import executorch, nnlib, tflite
+
+from . import executorch, nnlib, tflite
 
 
 class HiFi(Target):

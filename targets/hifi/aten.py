@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from qdsp.registry import Call, Options, Resolution
-from qdsp_targets.hifi.fallback import falls_back, no_kernel, not_modelled
-from qdsp_targets.reference import aten
+
+from ..reference import aten
+from .fallback import falls_back, no_kernel, not_modelled
 
 # From ExecuTorch's table of HiFi operators: the arithmetic that it binds to the portable kernels,
 # and to kernels of its own.

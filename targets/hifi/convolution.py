@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Options, Resolution
-from qdsp_targets.hifi.fallback import falls_back, intended, not_modelled
-from qdsp_targets.hifi.fixed_point import nnlib
-from qdsp_targets.reference.executorch import AWAY, undefined
+
+from ..reference.executorch import AWAY, undefined
+from .fallback import falls_back, intended, not_modelled
+from .fixed_point import nnlib
 
 _CONV = "conv2d_per_chan_sym8sxasym8s"
 _DEPTHWISE = "conv2d_depthwise_per_chan_sym8sxasym8s"

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Options, Resolution
-from qdsp_targets.hifi import aten
-from qdsp_targets.hifi.convolution import convolution
-from qdsp_targets.hifi.fallback import asym, falls_back, intended, no_kernel
-from qdsp_targets.hifi.fixed_point import QUANTIZE, matrix_vector, nnlib
-from qdsp_targets.reference import executorch as reference
-from qdsp_targets.reference.aten import is_plain
-from qdsp_targets.reference.executorch import AWAY, aborts, undefined
+
+from ..reference import executorch as reference
+from ..reference.aten import is_plain
+from ..reference.executorch import AWAY, aborts, undefined
+from . import aten
+from .convolution import convolution
+from .fallback import asym, falls_back, intended, no_kernel
+from .fixed_point import QUANTIZE, matrix_vector, nnlib
 
 
 def resolve(call: Call, options: Options) -> Resolution:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from qdsp.registry import Call, Options, Resolution
 from qdsp.tensor import Tensor
-from qdsp_targets.reference import executorch as reference
+
+from ..reference import executorch as reference
 
 
 def falls_back(call: Call, options: Options) -> Resolution:

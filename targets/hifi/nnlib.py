@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Options, Resolution, Rules
-from qdsp_targets.hifi.fixed_point import QUANTIZE, matrix_vector, nnlib
-from qdsp_targets.reference.executorch import undefined
+
+from ..reference.executorch import undefined
+from .fixed_point import QUANTIZE, matrix_vector, nnlib
 
 _LENGTHS = ("cols1", "cols2", "row_stride1", "row_stride2")
 

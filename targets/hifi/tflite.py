@@ -6,10 +6,11 @@ import numpy as np
 
 from qdsp.registry import Call, Options, Resolution
 from qdsp.tensor import Tensor
-from qdsp_targets.hifi.fixed_point import QUANTIZE
-from qdsp_targets.hifi.nnlib import requantize
-from qdsp_targets.hifi.tflite_calls import falls_back, not_modelled, on_nnlib, same_arithmetic
-from qdsp_targets.reference import tflite as reference
+
+from ..reference import tflite as reference
+from .fixed_point import QUANTIZE
+from .nnlib import requantize
+from .tflite_calls import falls_back, not_modelled, on_nnlib, same_arithmetic
 
 _INTENDED = "qdsp gives the intended value"
 _NO_ACTIVATION_UNIT = "a build that uses sigmoid and tanh instructions gives other values"

@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from qdsp.registry import Call, Options, Resolution
-from qdsp_targets.hifi.fixed_point import nnlib
-from qdsp_targets.reference import tflite as reference
+
+from ..reference import tflite as reference
+from .fixed_point import nnlib
 
 
 def falls_back(call: Call, options: Options) -> Resolution:

@@ -3,7 +3,8 @@
 from typing import ClassVar
 
 from qdsp.registry import Call, Options, Resolution, Target
-from qdsp_targets.reference import executorch, nnlib, tflite
+
+from . import executorch, nnlib, tflite
 
 
 class Reference(Target):

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Options, Resolution, Rules
-from qdsp_targets.reference import aten
+
+from . import aten
 
 # Revision 2026-08 rounds ties to even and then adds the zero point. Revision 2025-01, and HiFi's
 # plain C code in both, add the zero point first and round ties away from zero.

@@ -7,10 +7,8 @@ import qdsp
 from tests.builders.micro import Micro
 from tests.builders.tflite import build
 from tests.support import assert_same_bits
-from tests.tflite import movement_cases, nonlinear_cases, product_cases
+from tests.tflite.cases import CASES
 from tests.tflite.draws import inputs_for
-
-CASES = [*nonlinear_cases.CASES, *product_cases.CASES, *movement_cases.CASES]
 
 
 def each(result):
