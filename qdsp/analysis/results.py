@@ -127,6 +127,16 @@ class Example:
     # Python source that prints the two values and asserts them.
     script: str
 
+    def __str__(self) -> str:
+        from qdsp.report.terminal import example_text
+
+        return example_text(self)
+
+    def _repr_html_(self) -> str:
+        from qdsp.report.notebook import example_html
+
+        return example_html(self)
+
 
 @dataclass(frozen=True, repr=False)
 class Comparison:

@@ -5,6 +5,7 @@ from typing import Any
 from qdsp.analysis.meanings import meaning
 from qdsp.analysis.results import Comparison
 from qdsp.report import charts, wording
+from qdsp.report.cautions import cautions
 from qdsp.report.templating import fill
 
 
@@ -14,5 +15,11 @@ def render_page(comparison: Comparison) -> str:
 
 
 def template_values(comparison: Comparison) -> dict[str, Any]:
-    names = wording.short_names(comparison)
-    return {"c": comparison, "names": names, "say": wording, "charts": charts, "meaning": meaning}
+    return {
+        "c": comparison,
+        "names": wording.short_names(comparison.backends),
+        "cautions": cautions(comparison),
+        "say": wording,
+        "charts": charts,
+        "meaning": meaning,
+    }

@@ -1,7 +1,8 @@
 """Fragments of HTML for Jupyter. Their styles reach nothing else on the page."""
 
-from qdsp.analysis.results import Comparison
+from qdsp.analysis.results import Comparison, Example
 from qdsp.model.model import Model
+from qdsp.report import wording
 from qdsp.report.html import template_values
 from qdsp.report.templating import fill
 
@@ -9,6 +10,11 @@ from qdsp.report.templating import fill
 def comparison_html(comparison: Comparison) -> str:
     """The page's contents, with the details folded away."""
     return fill("comparison.html", folded=True, **template_values(comparison))
+
+
+def example_html(example: Example) -> str:
+    names = wording.short_names(example.backends)
+    return fill("explanation.html", example=example, names=names, say=wording)
 
 
 def model_html(model: Model) -> str:

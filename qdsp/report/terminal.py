@@ -1,15 +1,17 @@
-"""A comparison as text, and a progress bar."""
+"""A comparison or a worked example as text, and a progress bar."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console, RenderableType
-from rich.table import Table
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
 
 from qdsp.analysis.meanings import meaning
-from qdsp.analysis.results import Comparison, Difference
+from qdsp.analysis.results import Comparison, Difference, Example
 from qdsp.report import wording
+from qdsp.report.cautions import cautions
 from qdsp.report.text import counted, printable
 from qdsp.report.widgets import indented, inert, plain_text, table
 
@@ -22,10 +24,14 @@ def render_text(comparison: Comparison) -> str:
     return plain_text(lambda console: print_comparison(comparison, console))
 
 
+def example_text(example: Example) -> str:
+    return plain_text(lambda console: console.print(Group(*_worked(example))))
+
+
 def print_comparison(comparison: Comparison, console: Console | None = None) -> None:
     """To standard output by default, in colour if that is a terminal."""
     console = console or Console()
-    sections = (_verdict, _layers, _causes, _blame, _evidence)
+    sections = (_verdict, _layers, _causes, _first_example, _blame, _evidence)
     for number, parts in enumerate(filter(None, (list(make(comparison)) for make in sections))):
         if number:
             console.print()
@@ -57,7 +63,7 @@ def _verdict(comparison: Comparison) -> Iterator[RenderableType]:
     grid = Table.grid(padding=(0, 2))
     for label, value in wording.facts(comparison):
         grid.add_row(inert(label, "dim"), inert(value))
-    for caution in wording.cautions(comparison):
+    for caution in cautions(comparison):
         grid.add_row(inert("Caution", "bold red"), inert(caution))
     yield grid
 
@@ -67,18 +73,19 @@ def _layers(comparison: Comparison) -> Iterator[RenderableType]:
     if comparison.kind == "operator" or comparison.first_differing_layer is None:
         return
     if len(layers) > _MOST_LAYERS:
-        layers = tuple(layer for layer in layers if layer.local.mismatches)
+        layers = tuple(layer for layer in layers if wording.main_cause(layer))
     grid = table("#", "Layer", "Local", "Max", "Accum.", "Max", "SNR", "Main cause", left=(1, 7))
     for layer in layers:
         snr = layer.accumulated.snr_db
         figures = (*_figures(layer.local), *_figures(layer.accumulated))
         cells = (layer.index, layer.op, *figures, "-" if snr is None else f"{snr:.0f}")
-        cause = next(iter(layer.causes), "")
-        grid.add_row(*map(inert, (*cells, cause)), style="" if layer.local.mismatches else "dim")
+        cause = wording.main_cause(layer)
+        grid.add_row(*map(inert, (*cells, cause)), style="" if cause else "dim")
     yield grid
+    ulps = " (u: ULPs)" if any(layer.local.unit == "ulp" for layer in layers) else ""
     legend = (
         "Local: the values that differ on identical inputs. Accum.: with each backend on its own. "
-        "Max is in steps (u: ULPs), SNR in dB."
+        f"Max is in steps{ulps}, SNR in dB."
     )
     if hidden := len(comparison.layers) - len(layers):
         legend += f" Not shown: {counted(hidden, 'layer')} with no local difference."
@@ -101,11 +108,33 @@ def _causes(comparison: Comparison) -> Iterator[RenderableType]:
         yield indented(meaning(cause), 4)
 
 
+def _first_example(comparison: Comparison) -> Iterator[RenderableType]:
+    """For an operator, in the room that a model's tables would take."""
+    if comparison.kind == "operator" and comparison.examples:
+        yield from _worked(comparison.examples[0])
+
+
+def _worked(example: Example) -> Iterator[RenderableType]:
+    first, second = example.values
+    yield inert(f"{first} against {second}: {example.cause or 'equal'}", "bold")
+    yield indented(
+        f"Layer {example.layer}, {example.op}, {wording.example_place(example)}. "
+        f"Exact arithmetic gives {example.exact}. {example.note}",
+        2,
+    )
+    for name, steps in zip(wording.short_names(example.backends), example.steps, strict=True):
+        yield indented(name, 2, "cyan")
+        grid = Table.grid("", "", Column(justify="right", no_wrap=True), padding=(0, 2))
+        for step in steps:
+            grid.add_row(inert(step.name, "dim"), inert(step.working), inert(step.value, "bold"))
+        yield Padding(grid, (0, 0, 0, 4), expand=False)
+
+
 def _blame(comparison: Comparison) -> Iterator[RenderableType]:
     blamed = [blame for blame in comparison.blame if blame.mismatches]
     if comparison.kind == "operator" or not blamed:
         return
-    second = wording.short_names(comparison)[1]
+    second = wording.short_names(comparison.backends)[1]
     yield inert(f"Outputs that change with one layer alone on {second}", "bold")
     for blame in blamed[:_MOST_BLAMED]:
         top1 = f" ({counted(blame.top1_changes, 'top-1 change')})" if blame.top1_changes else ""
@@ -116,13 +145,14 @@ def _blame(comparison: Comparison) -> Iterator[RenderableType]:
 
 def _evidence(comparison: Comparison) -> Iterator[RenderableType]:
     yield inert("Backends and evidence", "bold")
-    for position, backend in enumerate(comparison.backends):
+    for position, backend in enumerate(dict.fromkeys(comparison.backends)):
         # With spaces, which the parser allows, a long string wraps between options.
         yield indented(backend.replace(",", ", ").replace(";", "; "), 2, "cyan")
         layers: dict[str, list[int]] = {}
         for layer in comparison.layers:
             layers.setdefault(layer.sides[position].evidence, []).append(layer.index)
         for evidence, indices in layers.items():
-            yield indented(f"{evidence}: {wording.layer_list(indices)}", 4)
+            where = f": {wording.layer_list(indices)}" if len(layers) > 1 else ""
+            yield indented(f"{evidence}{where}", 4)
     if disclaimer := wording.disclaimer(comparison):
         yield inert(disclaimer, "dim")

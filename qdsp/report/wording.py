@@ -1,10 +1,13 @@
 """The sentences and figures that every view of a comparison shares."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
-from qdsp.analysis.results import Comparison, Difference
+from qdsp.analysis.results import Comparison, Difference, Example, LayerComparison
+from qdsp.errors import QdspError
+from qdsp.registry import get_backend
 from qdsp.report.text import counted
 
 EVIDENCE = {
@@ -66,23 +69,34 @@ def layers_with(comparison: Comparison, cause: str) -> str:
     return layer_list(layer.index for layer in comparison.layers if cause in layer.causes)
 
 
-def short_names(comparison: Comparison) -> tuple[str, str]:
+def short_names(backends: tuple[str, str]) -> tuple[str, str]:
     """The two backends, with only as much as tells them apart."""
-    first, second = comparison.backends
+    first, second = backends
     names = _short_name(first, second), _short_name(second, first)
     return names if names[0] != names[1] else (f"{names[0]} (1st)", f"{names[1]} (2nd)")
 
 
 def _short_name(backend: str, other: str) -> str:
     (head, *overrides), other_head = backend.split(";"), other.split(";")[0]
-    (target, _, options), (other_target, _, others) = head.partition(":"), other_head.partition(":")
-    own = [option for option in options.split(",") if option not in others.split(",")]
-    name = f"{target}:{','.join(own)}" if own and target == other_target else target
+    (target, options), (other_target, others) = _parts(head), _parts(other_head)
+    if target != other_target:
+        # Defaults go without saying. A target that is not installed keeps all its options.
+        with suppress(QdspError):
+            options = _parts(str(get_backend(head)))[1]
+        if "revision" not in others:
+            options.pop("revision", None)
+    own = [f"{option}={value}" for option, value in options.items() if others.get(option) != value]
+    name = f"{target}:{','.join(own)}" if own else target
     return f"{name} with overrides" if overrides else name
 
 
+def _parts(backend: str) -> tuple[str, dict[str, str]]:
+    target, _, options = backend.partition(":")
+    return target, dict(option.partition("=")[::2] for option in options.split(",") if option)
+
+
 def verdict(comparison: Comparison) -> str:
-    sides, output = " and ".join(short_names(comparison)), comparison.output
+    sides, output = " and ".join(short_names(comparison.backends)), comparison.output
     values = counted(output.total, "output value")
     if not output.mismatches:
         inside = comparison.first_differing_layer is not None
@@ -102,41 +116,43 @@ def subject(comparison: Comparison) -> str:
 
 def facts(comparison: Comparison) -> list[tuple[str, str]]:
     """What backs the verdict, as (label, value)."""
-    names, found = short_names(comparison), []
+    names, found = short_names(comparison.backends), []
     if comparison.top1_changes is not None and comparison.kind == "model":
         samples = counted(comparison.samples, "sample")
         found.append(("Top-1 changes", f"{comparison.top1_changes:,} of {samples}"))
     if comparison.accuracy is not None:
         shares = zip(names, comparison.accuracy, strict=True)
         found.append(("Accuracy", ", ".join(f"{name} {share:.2%}" for name, share in shares)))
-    first = next((layer for layer in comparison.layers if layer.local.mismatches), None)
+    index = comparison.first_differing_layer
+    first = next((layer for layer in comparison.layers if layer.index == index), None)
     if first and comparison.kind == "model":
         found.append(("First difference", f"layer {first.index}, {first.op}"))
-    distances = zip(names, comparison.output_from_exact, strict=True)
-    found.append(("Differs from exact", ", ".join(f"{n} {percent(d.share)}" for n, d in distances)))
+    if comparison.mismatches and comparison.output.unit == "ulp":
+        found.append(("Largest difference", f"{comparison.max_abs:.3g}"))
+    if distances := [f"{n} {percent(d.share)}" for n, d in distances_from_exact(comparison)]:
+        found.append(("Differs from exact", ", ".join(distances)))
     return found
 
 
-def cautions(comparison: Comparison) -> list[str]:
-    """What limits the verdict, and so belongs right beside it."""
-    found = []
-    if comparison.is_random:
-        found.append(
-            f"The samples are random (seed {comparison.seed}). Real data may differ more or less "
-            "often; give some for figures that you can quote."
-        )
-    found += [
-        f"On {function.backend}, {function.name} is not modelled ({function.layers}), so "
-        "agreement there says nothing about the device."
-        for function in functions(comparison)
-        if function.evidence == "not modelled"
-    ]
-    return [*found, *comparison.warnings]
+def distances_from_exact(comparison: Comparison) -> list[tuple[str, Difference]]:
+    """Of each side's outputs. Empty if a side is `exact`, since the verdict then says it."""
+    if "exact" in comparison.backends:
+        return []
+    return list(zip(short_names(comparison.backends), comparison.output_from_exact, strict=True))
+
+
+def main_cause(layer: LayerComparison) -> str:
+    return next(iter(layer.causes), "state differs" if layer.state_mismatches else "")
+
+
+def example_place(example: Example) -> str:
+    output = f"output {example.output} " if example.output else ""
+    return f"sample {example.sample}, {output}at {list(example.position)}"
 
 
 def functions(comparison: Comparison) -> list[Function]:
     layers: dict[tuple[str, str, str, str], list[int]] = {}
-    for position, name in enumerate(short_names(comparison)):
+    for position, name in enumerate(short_names(comparison.backends)):
         for layer in comparison.layers:
             side = layer.sides[position]
             key = (name, side.function, side.evidence, side.note)

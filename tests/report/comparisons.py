@@ -1,7 +1,11 @@
-"""Comparisons with made-up figures, for the shapes that a view must cope with."""
+"""Two real comparisons, and made-up ones for the other shapes that a view must cope with."""
 
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 
+import numpy as np
+
+import qdsp
 from qdsp.analysis.results import (
     Bin,
     Blame,
@@ -12,6 +16,7 @@ from qdsp.analysis.results import (
     Side,
     Step,
 )
+from qdsp.demo import MODEL, SAMPLES
 
 BACKENDS = (
     "reference:revision=2026-08,multipliers=float64,rounding=double",
@@ -21,6 +26,19 @@ HOSTILE = (
     "</title></style></pre>\"'><script>window.ran=1</script><img src=x onerror='window.ran=1'>"
     "[bold]x[/red]{{7*7}}\x1b[2J\x9b\r\u202e\ud800"
 )
+
+
+@cache
+def demo():
+    samples = np.load(SAMPLES)
+    return qdsp.compare(qdsp.load(MODEL), samples["input_0"], labels=samples["labels"])
+
+
+@cache
+def overflowing():
+    """Two of three sums pass 2**31."""
+    x, weight, bias = np.int8([[0], [1], [2]]), np.int8([[1]]), np.int32([2**31 - 1])
+    return qdsp.compare(qdsp.quantized_linear, x, weight, bias, 0, 0, 2**30, -24, 0)
 
 
 def difference(mismatches, total=5000):

@@ -1,14 +1,15 @@
 """The page and the notebook fragments, in a real browser."""
 
 import shutil
-from importlib.resources import files
 
+import numpy as np
 import pytest
 
 import qdsp
+from qdsp.demo import MODEL, SAMPLES
 from qdsp.report.html import render_page
 from qdsp.report.notebook import comparison_html
-from tests.report.comparisons import HOSTILE, agreeing, comparison, deep, hostile
+from tests.report.comparisons import HOSTILE, agreeing, comparison, deep, demo, hostile, overflowing
 
 sync_api = pytest.importorskip("playwright.sync_api", reason="needs the extra [browser]")
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
@@ -43,7 +44,7 @@ def show(browser, tmp_path):
 
 
 def hostile_model():
-    model = qdsp.load(files("qdsp") / "demo" / "digits.pte")
+    model = qdsp.load(MODEL)
     model.name = HOSTILE
     return model
 
@@ -60,14 +61,44 @@ def test_the_page_opens_with_the_verdict_and_unfolds_on_a_click(show):
     assert script.inner_text() == comparison().examples[0].script
 
 
+def test_the_page_of_a_real_comparison_tells_what_the_runs_give(show, tmp_path):
+    model, images = qdsp.load(MODEL), np.load(SAMPLES)["input_0"]
+    first, second = (model.run_batch(images, backend=name) for name in ("reference", "hifi"))
+    differing = np.count_nonzero(first != second)
+    demo().save(tmp_path / "demo.html")
+    page = show((tmp_path / "demo.html").read_text(encoding="utf-8"))
+
+    assert page.inner_text("body").startswith(f"reference and hifi differ in {differing} of 5,000")
+    linear_layers = [layer for layer in model.layers if layer.op == "quantized_linear"]
+    assert page.locator("svg rect.local").count() == len(linear_layers)
+    assert page.locator("svg circle").count() == len(model.layers)
+    assert "again after the shift" in page.inner_text(".cause")
+    cells = page.locator(".histogram").first.locator("span").all_inner_texts()
+    bins = dict(zip(cells[::2], cells[1::2], strict=True))
+    assert (bins["-1"], bins["+1"]) == (str(np.sum(second < first)), str(np.sum(second > first)))
+
+    example = demo().examples[0]
+    traces = (model.trace(images[example.sample], backend=name) for name in ("reference", "hifi"))
+    results = page.locator(".example[open] .working > div:last-child b").all_inner_texts()
+    assert results == [str(trace[example.layer][example.position]) for trace in traces]
+
+
+def test_a_long_list_of_blame_says_what_it_leaves_out(show):
+    page = show(render_page(deep()))
+    section = page.locator(".section", has_text="Which layers are to blame")
+    assert section.locator("tbody tr").count() == 10
+    assert "Also layers 16-17, 19-20" in section.inner_text()
+
+
 @pytest.mark.parametrize(
     "render",
     [
         lambda: render_page(hostile()),
         lambda: comparison_html(hostile()),
+        lambda: hostile().examples[0]._repr_html_(),
         lambda: hostile_model()._repr_html_(),
     ],
-    ids=["page", "notebook", "model"],
+    ids=["page", "notebook", "example", "model"],
 )
 def test_hostile_names_stay_inert(show, render):
     page = show(render())
@@ -79,7 +110,7 @@ def test_hostile_names_stay_inert(show, render):
     assert "\u202e" not in text
 
 
-@pytest.mark.parametrize("make", [comparison, agreeing, deep, hostile])
+@pytest.mark.parametrize("make", [comparison, agreeing, deep, hostile, demo, overflowing])
 def test_the_page_fits_a_phone(show, make):
     page = show(render_page(make()))
     page.set_viewport_size({"width": 360, "height": 700})

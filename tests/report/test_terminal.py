@@ -5,7 +5,7 @@ import pytest
 from rich.console import Console
 
 from qdsp.report.terminal import print_comparison, progress_bar, render_text
-from tests.report.comparisons import agreeing, comparison, deep, hostile
+from tests.report.comparisons import agreeing, comparison, deep, demo, hostile, overflowing
 
 
 def test_the_verdict_comes_first_and_the_figures_follow():
@@ -16,17 +16,29 @@ def test_the_verdict_comes_first_and_the_figures_follow():
     for expected in (
         "reference 97.40%, hifi 97.20%",
         "double_rounding: 42 values",
-        "read from source: layers 0-3",
+        "read from source",
         "Nothing here has run on a DSP",
     ):
         assert expected in text
 
 
-@pytest.mark.parametrize("make", [comparison, agreeing, deep, hostile])
+@pytest.mark.parametrize("make", [comparison, agreeing, deep, hostile, demo, overflowing])
 def test_text_is_printable_and_fits_80_columns(make):
     for line in render_text(make()).split("\n"):
         assert line.isprintable()
         assert len(line) <= 80
+
+
+def test_evidence_names_the_layers_where_it_varies():
+    assert "inferred: layer 0\n    read from source: layers 1-6" in render_text(demo())
+
+
+def test_an_operator_comes_with_a_worked_example():
+    example = overflowing().examples[0]
+    assert str(example) in render_text(overflowing())
+    assert str(example).startswith("-64 against 64: accumulator_overflow")
+    rows = [line.split() for line in str(example).splitlines()]
+    assert [row[-1] for row in rows if row[0] == "accumulator"] == ["-2147483648", "2147483647"]
 
 
 def test_markup_in_a_name_is_shown_as_it_is():

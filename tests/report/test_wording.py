@@ -30,13 +30,23 @@ def test_a_share_is_never_rounded_to_none_or_all(share, text):
     ("backends", "names"),
     [
         (("exact", "hifi:core=hifi4"), ("exact", "hifi")),
+        (("exact", "hifi:revision=2026-08,core=hifi5"), ("exact", "hifi:core=hifi5")),
+        (
+            ("reference:rounding=double", "hifi:rounding=single,accumulate=saturate"),
+            ("reference", "hifi:rounding=single"),
+        ),
+        (
+            ("reference:revision=2025-01", "hifi:revision=2026-08"),
+            ("reference:revision=2025-01", "hifi:revision=2026-08"),
+        ),
+        (("exact", "uninstalled:a=1"), ("exact", "uninstalled:a=1")),
         (("hifi:a=1,b=2", "hifi:a=1,b=3"), ("hifi:b=2", "hifi:b=3")),
         (("hifi:a=1", "hifi:a=1;7=exact"), ("hifi", "hifi with overrides")),
         (("exact", "exact"), ("exact (1st)", "exact (2nd)")),
     ],
 )
 def test_short_names_tell_the_backends_apart(backends, names):
-    assert wording.short_names(comparison(backends=backends)) == names
+    assert wording.short_names(backends) == names
 
 
 def test_layers_are_listed_as_ranges():
@@ -50,10 +60,17 @@ def test_equal_outputs_do_not_hide_a_difference_inside():
     assert wording.verdict(comparison(mismatches=0)).endswith("but differ inside the model.")
 
 
-def test_agreement_on_a_layer_that_is_not_modelled_comes_with_a_caution():
-    assert wording.cautions(agreeing()) == []
-    (caution,) = wording.cautions(agreeing(layers=(layer(5, 0, 0, "not modelled"),)))
-    assert "not modelled (layer 5)" in caution
+def test_a_difference_in_state_alone_is_the_first_difference():
+    layers = (layer(0, 0, 0), replace(layer(1, 0, 0), state_mismatches=3), layer(2, 9, 9))
+    assert ("First difference", "layer 1, DEPTHWISE_CONV_2D") in wording.facts(
+        comparison(layers=layers)
+    )
+    assert list(map(wording.main_cause, layers)) == ["", "state differs", "double_rounding"]
+
+
+def test_exact_is_not_held_against_itself():
+    assert "Differs from exact" in dict(wording.facts(comparison()))
+    assert "Differs from exact" not in dict(wording.facts(comparison(backends=("exact", "hifi"))))
 
 
 def test_the_disclaimer_follows_the_layers_that_ran_on_hifi():

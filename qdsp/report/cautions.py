@@ -1,0 +1,63 @@
+"""What limits a verdict, and so belongs right beside it. Each thing is said once."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from qdsp.analysis.results import Comparison
+from qdsp.report.wording import layer_list, short_names
+
+_WARNING = re.compile(
+    r"(?P<backend>.+?): layer (?P<layer>\d{1,9}) \((?P<op>.+?)\): "
+    r"(?:(?P<count>\d{1,20}) )?(?P<sentence>.+)"
+)
+# Operators by layer number.
+_Layers = dict[int, str]
+
+
+def cautions(comparison: Comparison) -> list[str]:
+    return [*_random(comparison), *_not_modelled(comparison), *_warnings(comparison)]
+
+
+def _random(comparison: Comparison) -> Iterator[str]:
+    if comparison.is_random:
+        yield (
+            f"The samples are random (seed {comparison.seed}). Real data may differ more or less "
+            "often; give some for figures that you can quote."
+        )
+
+
+def _not_modelled(comparison: Comparison) -> Iterator[str]:
+    for side, name in enumerate(short_names(comparison.backends)):
+        unknown = (k for k in comparison.layers if k.sides[side].evidence == "not modelled")
+        if layers := {layer.index: layer.op for layer in unknown}:
+            yield (
+                f"{_place([name], layers, comparison)}: the arithmetic is not modelled, so the "
+                "figures there say nothing about the device."
+            )
+
+
+def _warnings(comparison: Comparison) -> Iterator[str]:
+    """A warning comes once for each layer and backend. Here layers are joined, then backends."""
+    layers: dict[tuple[str, str], _Layers] = {}
+    counts: dict[tuple[str, str], int] = {}
+    for warning in comparison.warnings:
+        if parts := _WARNING.fullmatch(warning):
+            key = parts["backend"], parts["sentence"]
+            layers.setdefault(key, {})[int(parts["layer"])] = parts["op"]
+            counts[key] = counts.get(key, 0) + int(parts["count"] or 0)
+        else:
+            yield warning
+    backends: dict[tuple[str, frozenset[int]], list[str]] = {}
+    for (backend, sentence), where in layers.items():
+        backends.setdefault((sentence, frozenset(where)), []).append(backend)
+    for (sentence, _), names in backends.items():
+        totals = [f"{counts[name, sentence]:,}" for name in names if counts[name, sentence]]
+        told = f"{' and '.join(dict.fromkeys(totals))} {sentence}".strip()
+        yield f"{_place(names, layers[names[0], sentence], comparison)}: {told}."
+
+
+def _place(backends: Iterable[str], layers: _Layers, comparison: Comparison) -> str:
+    place = f"On {' and '.join(backends)}"
+    if comparison.kind == "operator":
+        return place
+    return f"{place}, in {layer_list(layers)} ({', '.join(dict.fromkeys(layers.values()))})"
