@@ -6,7 +6,6 @@ from qdsp.analysis.export import export, export_paths
 from qdsp.cli.messages import note
 from qdsp.cli.paths import check_writable
 from qdsp.cli.provenance import provenance
-from qdsp.errors import FileError
 from qdsp.files import as_path
 from qdsp.formats.load import load
 from qdsp.formats.samples import read_samples
@@ -22,11 +21,7 @@ def main(args: Namespace) -> int:
     model = load(args.model)
     samples = read_samples(args.input, model.inputs)
     note((*samples.notes, *provenance(model, backend)))
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(f"cannot make the folder {folder}: {error.strerror}") from None
-    for path in paths:
+    for path in paths if folder.is_dir() else ():
         check_writable(path, args.model, args.input)
     count = min(samples.count, args.samples or samples.count)
     export(model, Batch(model.inputs, samples.arrays), count, backend, folder, args.name)

@@ -30,10 +30,7 @@ def main(args: Namespace) -> int:
     note((*samples.notes, *provenance(model, backend)))
     with executor_at(args.scheduler) as executor:
         batch = Batch(model.inputs, samples.arrays)
-        chunks = (
-            arrays
-            for _, arrays in stream(model, batch, backend, args.threads, *filter(None, [executor]))
-        )
+        chunks = (arrays for _, arrays in stream(model, batch, backend, args.threads, executor))
         if args.output is not None:
             write_outputs(args.output, chunks, model.outputs, samples.count)
         else:

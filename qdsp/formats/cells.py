@@ -23,8 +23,9 @@ _TELLING_LINES = 200
 def split_cells(where: str, lines: Sequence[Line], tensor: Tensor, notes: list[str]) -> list[Row]:
     """The rows that are not empty, with decimal points in place of decimal commas."""
     lines = _without_labels(lines)
-    numeric = [text for _, text in lines if not re.search(r"[g-wyzG-WYZ]", text)]
-    telling = (numeric or [text for _, text in lines])[-_TELLING_LINES:]
+    filled = [text for _, text in lines if text.strip(",;|\t ")]
+    numeric = [text for text in filled if not re.search(r"[g-wyzG-WYZ]", text)]
+    telling = (numeric or filled)[-_TELLING_LINES:]
     separator = _separator(where, telling, tensor)
     rows = [Row(number, _split(where, number, text, separator)) for number, text in lines]
     rows = [row for row in rows if row.cells]

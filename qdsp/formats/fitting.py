@@ -120,10 +120,13 @@ def _are_real(parts: Sequence[Values], tensor: Tensor, name: str, notes: list[st
     """Floats are real values, except that np.savetxt and spreadsheets write 3 as 3.0."""
     if not _has_scale(tensor):
         return False
+    size, is_text = sum(part.size for part in parts), all(part.is_text for part in parts)
     if any(_misfits(chunk, tensor).any() for chunk in _chunks(parts, tensor)):
-        return True
-    size = sum(part.size for part in parts)
-    if not all(part.is_text for part in parts):
+        # One "nan" among integers is a bad value, and must not change how the rest is read.
+        finite = (chunk[np.isfinite(chunk)] for chunk in _chunks(parts, tensor))
+        may_be_quantized = is_text and size >= _TOO_MANY_TO_BE_CHANCE
+        return not may_be_quantized or any(_misfits(values, tensor).any() for values in finite)
+    if not is_text:
         if size >= _TOO_MANY_TO_BE_CHANCE:
             notes.append(
                 f"The floats for {name} are all whole numbers. If they are already quantized, "

@@ -51,7 +51,8 @@ def read_samples(path: Any, tensors: Sequence[Tensor], *, role: str = "input") -
     if role not in ("input", "output"):
         raise QdspValueError(f"role is {role!r}; expected 'input' or 'output'")
     notes: list[str] = []
-    return Samples(_read_all(open_source(path), tensors, role, notes), _distinct(notes))
+    source = _open(path, role, len(tensors))
+    return Samples(_read_all(source, tensors, role, notes), _distinct(notes))
 
 
 def read_dumps(
@@ -125,8 +126,14 @@ def _distinct(notes: Sequence[str]) -> tuple[str, ...]:
 def _open_dumps(given: Any, output_count: int) -> Group | Reader:
     if isinstance(given, Mapping):
         given = {f"layer_{k}" if str(k).isdigit() else k: given[k] for k in given}
-    elif isinstance(given, tuple | list) and len(given) == output_count > 1:
-        given = {f"output_{k}": array for k, array in enumerate(given)}
+    return _open(given, "output", output_count)
+
+
+def _open(given: Any, role: str, count: int) -> Group | Reader:
+    """A tuple or list may hold one array for each of `count` tensors."""
+    is_one_each = isinstance(given, tuple | list) and len(given) == count
+    if is_one_each and (count > 1 or isinstance(given[0], np.ndarray)):
+        given = {f"{role}_{k}": array for k, array in enumerate(given)}
     return open_source(given)
 
 

@@ -19,6 +19,8 @@ from qdsp.formats.values import Values, in_memory
 from qdsp.limits import MAX_TEXT_BYTES
 from qdsp.tensor import Tensor
 
+# Of the files that `qdsp export` writes.
+EXPORT_VERSION = 1
 RAW_SUFFIXES = (".bin", ".raw", ".pcm")
 _C_SUFFIXES = (".h", ".hh", ".hpp", ".c", ".cc", ".cpp", ".inc")
 _OTHER_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".dat", ".hex", ".json", ".log", "")
@@ -125,7 +127,18 @@ def _open_npz(path: Path, piped: bytes | None) -> Group:
     names = binary.npz_members(path, piped)
     if not names:
         raise FormatError(f"{path} is a zip archive with no .npy array in it; save .npz or CSV")
+    if {"qdsp_version.npy", "format_version.npy"} <= set(names):
+        _check_export_version(binary.read_npz_member(path, "format_version.npy", piped))
     return Group(str(path), {name[:-4]: partial(member, name) for name in names}, is_series=False)
+
+
+def _check_export_version(version: Values) -> None:
+    found = version.flat[0 : min(version.size, 2)].tolist()
+    if found != [EXPORT_VERSION]:
+        raise FormatError(
+            f"{version.where} is {found[0]}, and this qdsp reads exports of version "
+            f"{EXPORT_VERSION}; upgrade qdsp"
+        )
 
 
 def _open_text(path: Path, text: str) -> Group | Reader:

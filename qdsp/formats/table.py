@@ -14,34 +14,52 @@ from qdsp.tensor import Shape, Tensor
 
 _INDEX_NAME = re.compile(r"|#|i|id|idx|index|n|no\.?|row|sample|unnamed: 0", re.IGNORECASE)
 _LABEL_NAME = re.compile(r"labels?|class|target", re.IGNORECASE)
+_MOST_TITLES = 10
 
 
 def read_table(
     where: str, lines: Sequence[Line], tensor: Tensor, notes: list[str], *, is_hex: bool
 ) -> Values:
-    rows = _data_rows(where, lines, tensor, notes, is_hex)
+    rows = _data_rows(where, _rows(where, lines, tensor, notes, is_hex), tensor, notes)
     return parse_rows(where, rows, _shape(where, rows, tensor), tensor, notes)
 
 
 def read_label_table(where: str, lines: Sequence[Line], tensor: Tensor, is_hex: bool) -> Values:
     """A table's column of labels, if its header names one, or else all of its data."""
-    rows = _data_rows(where, lines, tensor, [], is_hex, labels=True)
+    rows = _rows(where, lines, tensor, [], is_hex)
+    rows = _label_column(rows) or _data_rows(where, rows, tensor, [], labels=True)
     widths = [len(row.cells) for row in rows]
     shape = (len(rows), widths[0]) if len(set(widths)) == 1 else (sum(widths),)
     return parse_rows(where, rows, shape, tensor, [])
 
 
-def _data_rows(
-    where: str,
-    lines: Sequence[Line],
-    tensor: Tensor,
-    notes: list[str],
-    is_hex: bool,
-    labels: bool = False,
+def _rows(
+    where: str, lines: Sequence[Line], tensor: Tensor, notes: list[str], is_hex: bool
 ) -> list[Row]:
     rows = with_hex_prefix(where, split_cells(where, lines, tensor, notes), is_hex, notes)
     if not rows:
         raise FormatError(f"{where} holds no numbers")
+    return rows
+
+
+def _label_column(rows: Sequence[Row]) -> list[Row]:
+    """What lies under a heading such as `label`. A row that ends early has an empty cell."""
+    for index, (header, following) in enumerate(pairwise(rows[:_MOST_TITLES])):
+        named = _label_columns(header.cells)
+        # The one word "Labels" may be a title, above a header or above rows of any width.
+        is_title = len(header.cells) == 1 and len(following.cells) > 1
+        if named and not is_title:
+            return [Row(row.line, row.cells[named[0] :][:1] or [""]) for row in rows[index + 1 :]]
+    return []
+
+
+def _label_columns(names: Sequence[str]) -> list[int]:
+    return [column for column, name in enumerate(names) if _LABEL_NAME.fullmatch(name)]
+
+
+def _data_rows(
+    where: str, rows: list[Row], tensor: Tensor, notes: list[str], labels: bool = False
+) -> list[Row]:
     first = _first_data_row(rows)
     if first + 1 < len(rows) and not labels and _numbers_columns(where, rows[first:], tensor):
         first += 1
@@ -52,13 +70,9 @@ def _data_rows(
     if any(len(row.cells) != width for row in rows):
         return rows
     names = header if len(header) == width else []
-    named = [column for column, name in enumerate(names) if _LABEL_NAME.fullmatch(name)]
-    if labels and named:
-        kept = named[:1]
-    else:
-        _check_column_order(where, names)
-        unwanted = set(named) | _descriptive_columns(names, rows)
-        kept = [column for column in range(width) if column not in unwanted]
+    _check_column_order(where, names)
+    unwanted = {*_label_columns(names), *_descriptive_columns(names, rows)}
+    kept = [column for column in range(width) if column not in unwanted]
     if len(kept) in (0, width) or (width == tensor.size and not labels):
         return rows
     notes.append("Columns that hold names, row numbers or labels were left out.")

@@ -20,7 +20,7 @@ def matches_sheet(found: Identification) -> Sheet:
         for family in _families(equals)
     ]
     headings = ("Mismatches", "Max", "Configurations")
-    option = f"-b '{found[0].backend}'"
+    option = f"-b '{found[0].configuration}'"
     sections = [
         Section("Best match" if found.fits else "Closest", list(_best(found)), code=option),
         Section("Each layer alone, fed the device's own values", list(_alone(found))),
@@ -36,7 +36,9 @@ def _verdict(found: Identification) -> str:
     if not found.fits:
         return f"No configuration fits. The closest misses {found[0].mismatches:,} of {values}."
     if ties > 1:
-        return f"{ties:,} configurations tie: each reproduces the {values}, with no mismatch."
+        settled = ", ".join(f"{option}={value}" for option, value in found.settled.items())
+        tie = f"{ties:,} configurations tie: each reproduces the {values}, with no mismatch."
+        return f"{tie} The dump settles {settled}." if settled else tie
     return f"One configuration reproduces the {values}, with no mismatch."
 
 
@@ -82,8 +84,7 @@ def _families(matches: Iterable[Match]) -> Iterator[str]:
 
 
 def _values(match: Match) -> Row:
-    settings = match.configuration.partition(";")[0].partition(":")[2].split(",")
-    return tuple((setting.partition("=")[2],) for setting in settings if setting)
+    return tuple((value,) for value in match.options.values())
 
 
 def _merged(rows: list[Row]) -> list[Row]:

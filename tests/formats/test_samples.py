@@ -59,6 +59,7 @@ REFUSED = {
     "empty.csv": ("", "empty"),
     "range.csv": (table().replace("66", "166"), "line 2: 166 does not fit int8"),
     "slip.csv": (table().replace("127", "l27"), "line 1, value 2: 'l27' is not a number"),
+    "nan.csv": (table().replace("66", "nan"), "line 2: nan does not fit int8"),
     "gap.csv": (table().replace("65", ""), "line 2, value 3: the cell is empty"),
     "ragged.csv": (table().replace("65,", ""), "line 2 has 5 values"),
     "columns.csv": (table(ROWS.T[:, :2]), "transpose"),
@@ -175,6 +176,27 @@ def test_labels(tmp_path, name, content):
     assert_same_bits(read_labels(put(tmp_path, name, content), 3), np.int64([2, 0, 1]))
     with pytest.raises(FormatError, match="for 5 samples"):
         read_labels(tmp_path / name, 5)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "file,label,remark\na.wav,2,ok\nb.wav,0,ok\nc.wav,1,ok\n",
+        "file,label\na.wav,2\n,\nb.wav,0\nc.wav,1\n,\n",
+        "Test set,\n,\nfile,label\na.wav,2\nb.wav,0\nc.wav,1\n",
+        "Labels\nclass;file\n2;a.wav\n0;b.wav\n1;c.wav\n",
+        "Labels\n0 0 1\n1 0 0\n0 1 0\n",
+    ],
+)
+def test_labels_as_spreadsheets_save_them(tmp_path, content):
+    assert_same_bits(read_labels(put(tmp_path, "labels.csv", content), 3), np.int64([2, 0, 1]))
+
+
+@pytest.mark.parametrize(("cell", "problem"), [("n/a", "'n/a' is not a number"), ("", "is empty")])
+def test_a_bad_first_label_is_not_taken_for_a_header(tmp_path, cell, problem):
+    path = put(tmp_path, "labels.csv", f"file,label\na.wav,{cell}\nb.wav,0\nc.wav,1\n")
+    with pytest.raises(FormatError, match=f"line 2.*{problem}"):
+        read_labels(path, 2)
 
 
 def test_dumps_say_which_were_given(tmp_path):

@@ -75,7 +75,7 @@ def _layer_check(
 
 
 def _overflows(layer: LayerCheck, prover: Prover) -> Iterator[Remark]:
-    advice = "; accumulate=nnlib predicts a device then" if prover.accumulations else ""
+    advice = "; to predict a device there, use accumulate=nnlib" if prover.accumulations else ""
     yield from _unproved(layer.accumulator, "accumulator_overflow", "the accumulator", advice)
     outcome = "".join(counter.detail for counter in prover.counters("shift")[:1])
     yield from _unproved(layer.left_shift, "shift_overflow", "the left shift", outcome)
@@ -101,4 +101,5 @@ def _remarks(node: Node, found: Resolution) -> Iterator[Remark]:
     if found.evidence == "not modelled":
         yield "not_modelled", f"not modelled: {found.note}", None
     elif not (found.on_nnlib or node.moves_only):
-        yield "not_on_nnlib", found.note or f"it runs {found.function}, outside nnlib", None
+        runs = f"it runs {found.function}, outside nnlib"
+        yield "not_on_nnlib", f"{runs} ({found.note})" if found.note else runs, None

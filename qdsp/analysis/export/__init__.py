@@ -11,14 +11,13 @@ import numpy as np
 import qdsp
 from qdsp.analysis.export.header import write_header
 from qdsp.analysis.fresh_run import fresh_run
-from qdsp.errors import QdspValueError
+from qdsp.errors import FileError, QdspValueError
 from qdsp.files import atomic_write
+from qdsp.formats.sources import EXPORT_VERSION
 from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, network_of
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Tensor
-
-FORMAT_VERSION = 1
 
 
 def export_paths(folder: Path, name: str) -> tuple[Path, Path]:
@@ -35,19 +34,24 @@ def export(
     """Write the first `count` samples. Neither file is replaced until both are complete."""
     archive_path, header_path = export_paths(folder, name)
     facts: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
+        "format_version": EXPORT_VERSION,
         "qdsp_version": qdsp.__version__,
         "model": model.name,
         "backend": backend.spelled_out(network_of(model).defaults),
     }
     tensors = _keyed_tensors(model)
-    with atomic_write(archive_path) as archive, tempfile.TemporaryFile() as spool:
+    with tempfile.TemporaryFile() as spool:
         values = _spooled(model, batch, count, backend, tensors, spool)
         arrays = {key: values[tensor] for key, tensor in tensors.items()}
-        np.savez(archive, **(facts | arrays))
-        archive.flush()
-        with atomic_write(header_path) as header:
-            write_header(header, name, facts, arrays, _remarks(model, backend))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise FileError(f"cannot make the folder {folder}: {error.strerror}") from None
+        with atomic_write(archive_path) as archive:
+            np.savez(archive, **(facts | arrays))
+            archive.flush()
+            with atomic_write(header_path) as header:
+                write_header(header, name, facts, arrays, _remarks(model, backend))
 
 
 def _keyed_tensors(model: Model) -> dict[str, Tensor]:
@@ -73,10 +77,16 @@ def _spooled(
     for tensor in dict.fromkeys(tensors.values()):
         starts[tensor], end = end, end + count * tensor.nbytes
     for rows, results in fresh_run(network_of(model), backend, [*starts], batch, count, warn=True):
-        for tensor, array in results.items():
-            spool.seek(starts[tensor] + rows.start * tensor.nbytes)
-            spool.write(array.tobytes())
-    spool.flush()
+        try:
+            for tensor, array in results.items():
+                spool.seek(starts[tensor] + rows.start * tensor.nbytes)
+                spool.write(array.tobytes())
+            spool.flush()
+        except OSError as error:
+            raise FileError(
+                f"cannot write {end:,} bytes to {tempfile.gettempdir()}: {error.strerror}; export "
+                "fewer samples, or set TMPDIR to a folder with room"
+            ) from None
     data = np.memmap(spool, np.uint8, "r")
     return {t: np.ndarray((count, *t.shape), t.dtype, data, start) for t, start in starts.items()}
 

@@ -27,15 +27,14 @@ def identify(model: Model, xs: Any, device_outputs: Any) -> Identification:
     """
     if not isinstance(model, Model):
         raise QdspTypeError(f"model is {model!r:.80}; give what qdsp.load returns")
-    if isinstance(xs, tuple | list) and len(xs) == len(model.inputs) > 1:
-        xs = {f"input_{number}": array for number, array in enumerate(xs)}
     samples = read_samples(xs, model.inputs)
     notes = list(samples.notes)
     dumps = _read_dumps(model, device_outputs, samples.count, notes)
     judge = Judge(network_of(model), Batch(model.inputs, samples.arrays), dumps)
     candidates = list(_runnable(judge, notes))
-    if all(judge.score(candidate.backend).mismatches for candidate in candidates):
-        candidates += mixed(judge, candidates)
+    runtimes = [candidate for candidate in candidates if candidate.is_runtime]
+    if runtimes and all(judge.score(candidate.backend).mismatches for candidate in runtimes):
+        candidates += mixed(judge, runtimes)
     candidates.sort(key=lambda c: (judge.score(c.backend).mismatches, c.plainness))
     total = sum(len(dump.values) * dump.tensor.size for dump in dumps)
     if total < _FEW_VALUES:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qdsp.registry import Backend
+from qdsp.registry import Backend, get_backend
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Match:
     first_miss: Miss | None
     # Whether another configuration misses as many values.
     tied: bool
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Every option's value for this model. `backend.overrides` holds the exceptions."""
+        return get_backend(self.configuration).options
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,17 @@ class Identification(Sequence[Match]):
     def best(self) -> tuple[Match, ...]:
         """Every match with the fewest mismatches. The dump cannot choose among them."""
         return tuple(match for match in self if match.mismatches == self[0].mismatches)
+
+    @property
+    def settled(self) -> dict[str, str]:
+        """The options that have one value in all the best matches that take them."""
+        values: dict[str, set[str]] = {}
+        for match in self.best:
+            for option, value in match.options.items():
+                values.setdefault(option, set()).add(value)
+            for other in match.backend.overrides.values():
+                values["rounding"].add(other.options["rounding"])
+        return {option: min(found) for option, found in values.items() if len(found) == 1}
 
     @property
     def fits(self) -> bool:

@@ -27,9 +27,15 @@ class Candidate:
         return get_backend(base, overrides=overrides)
 
     @property
-    def plainness(self) -> tuple[int, int, bool]:
+    def is_runtime(self) -> bool:
+        """`exact` may give a device's values, but no device is built to be it."""
+        return self.target != "exact"
+
+    @property
+    def plainness(self) -> tuple[bool, int, int, bool]:
         """Sorts equally good candidates."""
-        return len(self.roundings), len(self.options), self.target != "reference"
+        changes = len(self.roundings), len(self.options)
+        return not self.is_runtime, *changes, self.target != "reference"
 
     def rounding(self, changes: Iterable[tuple[str, str]]) -> "Candidate":
         """With those operators rounding in those ways."""
