@@ -127,8 +127,8 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
     first = next((layer for layer in comparison.layers if layer.index == index), None)
     if first and comparison.kind == "model":
         found.append(("First difference", f"layer {first.index}, {first.op}"))
-    if comparison.mismatches and comparison.output.unit == "ulp":
-        found.append(("Largest difference", f"{comparison.max_abs:.3g}"))
+    if comparison.max_abs and comparison.output.unit == "ulp":
+        found.append(("Largest finite gap", f"{comparison.max_abs:.3g}"))
     if distances := [f"{n} {percent(d.share)}" for n, d in distances_from_exact(comparison)]:
         found.append(("Differs from exact", ", ".join(distances)))
     return found

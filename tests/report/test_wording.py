@@ -68,6 +68,14 @@ def test_a_difference_in_state_alone_is_the_first_difference():
     assert list(map(wording.main_cause, layers)) == ["", "state differs", "double_rounding"]
 
 
+def test_floats_also_get_their_largest_gap_unless_only_infinities_differ():
+    def gap(max_abs):
+        output = replace(difference(2), unit="ulp", max_abs=max_abs)
+        return dict(wording.facts(comparison(output=output))).get("Largest finite gap")
+
+    assert (gap(2.0**-23), gap(0.0)) == ("1.19e-07", None)
+
+
 def test_exact_is_not_held_against_itself():
     assert "Differs from exact" in dict(wording.facts(comparison()))
     assert "Differs from exact" not in dict(wording.facts(comparison(backends=("exact", "hifi"))))
