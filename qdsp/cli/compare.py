@@ -24,7 +24,7 @@ def main(args: Namespace) -> int:
     backends, reports = _backends(args.backend), _reports(args)
     model = load(args.model)
     arrays, options = _inputs(model, args)
-    with executor_at(args.scheduler) as executor, progress_bar("Comparing") as progress:
+    with executor_at(args.scheduler, model) as executor, progress_bar("Comparing") as progress:
         comparison = compare(
             model,
             *arrays,

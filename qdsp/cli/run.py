@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from qdsp.cli.cluster import executor_at
 from qdsp.cli.messages import note
@@ -14,6 +14,7 @@ from qdsp.formats.samples import read_samples
 from qdsp.model.inputs import Batch
 from qdsp.model.model import network_of, stream
 from qdsp.registry import get_backend
+from qdsp.report.terminal import progress_bar
 from qdsp.report.text import counted, printable
 from qdsp.tensor import Array
 
@@ -28,13 +29,15 @@ def main(args: Namespace) -> int:
     model = load(args.model)
     samples = read_samples(args.input, model.inputs)
     note((*samples.notes, *provenance(model, backend)))
-    with executor_at(args.scheduler) as executor:
+    with executor_at(args.scheduler, model) as executor:
         batch = Batch(model.inputs, samples.arrays)
-        chunks = (arrays for _, arrays in stream(model, batch, backend, args.threads, executor))
+        chunks = stream(model, batch, backend, args.threads, executor)
         if args.output is not None:
-            write_outputs(args.output, chunks, model.outputs, samples.count)
+            with progress_bar("Running") as progress:
+                shown = _with_progress(chunks, progress, samples.count)
+                write_outputs(args.output, shown, model.outputs, samples.count)
         else:
-            _print_outputs(chunks, samples.count)
+            _print_outputs((arrays for _, arrays in chunks), samples.count)
     results = ", ".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in model.outputs)
     summary = (
         f"Ran {counted(samples.count, 'sample')} of {model.name} on "
@@ -44,6 +47,14 @@ def main(args: Namespace) -> int:
     written = "" if args.output is None else f" Wrote {args.output}."
     print(printable(summary + written), file=sys.stderr)
     return 0
+
+
+def _with_progress(
+    chunks: Iterable[tuple[slice, list[Array]]], progress: Callable[..., None], count: int
+) -> Iterator[list[Array]]:
+    for rows, arrays in chunks:
+        progress(rows.stop, count)
+        yield arrays
 
 
 def _print_outputs(chunks: Iterable[Sequence[Array]], count: int) -> None:

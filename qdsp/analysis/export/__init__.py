@@ -2,7 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import qdsp
 from qdsp.analysis.export.header import write_header
 from qdsp.analysis.fresh_run import fresh_run
-from qdsp.errors import FileError, QdspValueError
+from qdsp.errors import FileError, QdspError, QdspValueError
 from qdsp.files import atomic_write
 from qdsp.formats.sources import EXPORT_VERSION
 from qdsp.model.inputs import Batch
@@ -40,7 +41,7 @@ def export(
         "backend": backend.spelled_out(network_of(model).defaults),
     }
     tensors = _keyed_tensors(model)
-    with tempfile.TemporaryFile() as spool:
+    with _spool() as spool:
         values = _spooled(model, batch, count, backend, tensors, spool)
         arrays = {key: values[tensor] for key, tensor in tensors.items()}
         try:
@@ -52,6 +53,20 @@ def export(
             archive.flush()
             with atomic_write(header_path) as header:
                 write_header(header, name, facts, arrays, _remarks(model, backend))
+
+
+@contextmanager
+def _spool() -> Iterator[IO[bytes]]:
+    try:
+        with tempfile.TemporaryFile() as file:
+            yield file
+    except QdspError:
+        raise
+    except OSError as error:
+        raise FileError(
+            f"cannot write to {tempfile.gettempdir()}: {error.strerror}; export fewer samples, or "
+            "set TMPDIR to a folder with room"
+        ) from None
 
 
 def _keyed_tensors(model: Model) -> dict[str, Tensor]:
@@ -77,16 +92,10 @@ def _spooled(
     for tensor in dict.fromkeys(tensors.values()):
         starts[tensor], end = end, end + count * tensor.nbytes
     for rows, results in fresh_run(network_of(model), backend, [*starts], batch, count, warn=True):
-        try:
-            for tensor, array in results.items():
-                spool.seek(starts[tensor] + rows.start * tensor.nbytes)
-                spool.write(array.tobytes())
-            spool.flush()
-        except OSError as error:
-            raise FileError(
-                f"cannot write {end:,} bytes to {tempfile.gettempdir()}: {error.strerror}; export "
-                "fewer samples, or set TMPDIR to a folder with room"
-            ) from None
+        for tensor, array in results.items():
+            spool.seek(starts[tensor] + rows.start * tensor.nbytes)
+            spool.write(array.tobytes())
+    spool.flush()
     data = np.memmap(spool, np.uint8, "r")
     return {t: np.ndarray((count, *t.shape), t.dtype, data, start) for t, start in starts.items()}
 
