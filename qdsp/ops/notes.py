@@ -34,6 +34,10 @@ class Rescaling:
     probe: Buffer | None
 
 
+class Branches:
+    """Of the two Rescalings before it, the second holds wherever its probe is not 0."""
+
+
 @dataclass(frozen=True, eq=False)
 class Arrangement:
     """From an array shaped like the probes before it to one shaped like the output."""

@@ -13,8 +13,11 @@ from qdsp.registry import Rescale
 def requantize(plan: Plan, x: Operand, zero_point: int, to: Rescale, out: Buffer) -> None:
     """out = to(x - zero_point)."""
     center = Center(zero_point)
-    if "wrapping_zero_bias" not in plan.rules.quirks:
+    wraps = "wrapping_zero_bias" in plan.rules.quirks
+    # A probe sees the plain arithmetic, which holds for every value that does not wrap.
+    if plan.probing or not wraps:
         rescale(plan, x, to, out, before=(center,), dtype=np.int32)
+    if not wraps:
         return
     scaled = rescale_stage(plan, Rescale.to(np.int32, to.scale), np.int32)
     tally = plan.counter("domain", "value(s) wrapped at 32 bits as out_zero_bias was added")

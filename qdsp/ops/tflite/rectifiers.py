@@ -9,9 +9,10 @@ from qdsp.arith.steps import INT32_MAX, INT32_MIN, Add, Center, Clamp, Offset, S
 from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import require
 from qdsp.ops.definition import Computation, Data, operator
+from qdsp.ops.notes import Branches
 from qdsp.ops.plan import Plan
 from qdsp.ops.requantizing import requantize
-from qdsp.ops.scaling import rescale_stage
+from qdsp.ops.scaling import rescale, rescale_stage
 from qdsp.ops.tflite.common import activation_range, output_stage, quantization
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Tensor
@@ -54,6 +55,11 @@ def _leaky_relu(input: Data, *, alpha: float, output: Tensor) -> Computation:
             return (Center(x_zero), Clamp(low, high), *rescale_stage(plan, to, np.int32))
 
         x, join = plan[input], Subtract() if alpha < 0 else Add()
+        if plan.probing and alpha >= 0:
+            for low, high, slope in ((0, INT32_MAX, 1.0), (INT32_MIN, 0, alpha)):
+                to = output_stage(output, Scale(x_scale, slope, y_scale))
+                rescale(plan, x, to, out, before=(Center(x_zero), Clamp(low, high)), dtype=np.int32)
+            plan.notes.append(Branches())
         rising, falling = branch(0, INT32_MAX, 1.0), branch(INT32_MIN, 0, abs(alpha))
         finish = (Offset(PerChannel(y_zero, np.int32)), Clamp(*activation_range("NONE", output)))
         plan.combine((x, rising), (x, falling), join, finish, out)

@@ -12,8 +12,9 @@ from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import as_axis, broadcast_shape, check_type, require
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.layout import broadcast, rearranged
+from qdsp.ops.notes import Branches
 from qdsp.ops.plan import Plan
-from qdsp.ops.scaling import rescale_stage
+from qdsp.ops.scaling import combine_and_rescale, rescale, rescale_stage
 from qdsp.ops.tflite.common import quantization
 from qdsp.ops.tflite.rearranging import unscaled
 from qdsp.registry import Rescale, Scale
@@ -83,15 +84,19 @@ def prelu(x: Data, alpha: Data, *, output: Tensor) -> Computation:
 
     def emit(plan: Plan, out: Buffer) -> None:
         values, slopes = (broadcast(plan, plan[tensor], shape) for tensor in (x, alpha))
-        below = plan.scratch(shape, np.int32)
-        plan.combine(
+        positive = (Center(zero_point), Clamp(0, 2**16))
+        factors = (
             (values, (Center(zero_point), Clamp(-(2**16), 0))),
             (slopes, (Center(alpha_zero),)),
-            Multiply(),
-            rescale_stage(plan, falling, np.int32),
-            below,
         )
-        above = (Center(zero_point), Clamp(0, 2**16), *rescale_stage(plan, rising, np.int32))
+        if plan.probing:
+            up, down = (Rescale.to(x.dtype, to.scale, output_zero) for to in (rising, falling))
+            rescale(plan, values, up, out, before=positive, dtype=np.int32)
+            combine_and_rescale(plan, *factors, Multiply(), np.int32, down, out)
+            plan.notes.append(Branches())
+        below = plan.scratch(shape, np.int32)
+        plan.combine(*factors, Multiply(), rescale_stage(plan, falling, np.int32), below)
+        above = (*positive, *rescale_stage(plan, rising, np.int32))
         last = (Offset(PerChannel(output_zero, np.int32)),)
         plan.combine((values, above), (below, ()), Add(), last, out)
 
