@@ -9,7 +9,7 @@ from qdsp.analysis.findings import Place
 from qdsp.analysis.replay import LayerProgram
 from qdsp.analysis.results import Step
 from qdsp.analysis.rounding import Worksheet, decimal
-from qdsp.ops.notes import Accumulation, Arrangement, Rescaling
+from qdsp.ops.notes import Accumulation, Arrangement, Branches, Rescaling
 from qdsp.tensor import Array
 
 _NO_ARITHMETIC = (
@@ -56,18 +56,21 @@ class _Ending:
         self._stored = {probe: array.ravel() for probe, array in stored.items()}
         self._parts: list[tuple[Rescaling, Accumulation | None]] = []
         notes, views, covered = program.notes, [], 0
+        branches = bool(notes) and isinstance(notes[-1], Branches)
         for before, note in reversed(list(zip([None, *notes], notes, strict=False))):
             if isinstance(note, Arrangement) and not self._parts:
                 views.insert(0, note.view)
-            if isinstance(note, Rescaling) and note.probe and covered < size:
+            if isinstance(note, Rescaling) and note.probe and (covered < size or branches):
                 feeds = isinstance(before, Accumulation) and before.rescale is note.rescale
                 self._parts.insert(0, (note, before if feeds else None))
                 covered += note.probe.size
-        self.exists = covered == size and len(program.node.call.outputs) == 1
+        self.exists = (covered == size or branches) and len(program.node.call.outputs) == 1
         # For each place in the output, the place among the rescaled values.
         self._order = np.arange(size)
         for view in views if self.exists else ():
             self._order = view(self._order).ravel()
+        if branches:
+            self._order += size * (self._stored[program.probes[-1]] != 0)
 
     def _locate(self, position: int) -> tuple[Rescaling, Accumulation | None, int, np.generic]:
         index = int(self._order[position])

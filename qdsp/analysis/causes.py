@@ -6,6 +6,7 @@ Among sets of one size, one that holds both ways wins, and then the more telling
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -45,9 +46,9 @@ class Explainer:
 
     def __init__(self, network: Network, first: LayerProgram, second: LayerProgram) -> None:
         self._network, self._sides = network, (first, second)
-        rules = first.resolution.rules, second.resolution.rules
-        self._rules = [n for n in CAUSES if getattr(rules[0], n) != getattr(rules[1], n)]
-        self._causes = tuple(dict.fromkeys(CAUSES[name] for name in self._rules))
+        self._rules = rules = [_in_effect(side.resolution.rules) for side in self._sides]
+        differing = (name for name in CAUSES if getattr(rules[0], name) != getattr(rules[1], name))
+        self._causes = tuple(dict.fromkeys(CAUSES[name] for name in differing))
         self._mixtures: dict[Rules, LayerProgram | None] = dict(
             zip(rules, self._sides, strict=True)
         )
@@ -98,12 +99,17 @@ class Explainer:
 
     def _mixture(self, side: int, causes: Causes) -> LayerProgram | None:
         """None if the layer's arguments cannot be used under those rules."""
-        own, other = self._sides[side], self._sides[1 - side].resolution.rules
-        taken = {name: getattr(other, name) for name in self._rules if CAUSES[name] in causes}
-        mixed = own.resolution.with_rules(**taken)
+        own, other = self._sides[side], self._rules[1 - side]
+        taken = {name: getattr(other, name) for name in CAUSES if CAUSES[name] in causes}
+        mixed = replace(own.resolution, rules=replace(self._rules[side], **taken))
         if mixed.rules not in self._mixtures:
             try:
                 self._mixtures[mixed.rules] = LayerProgram(self._network, own.node, mixed)
             except QdspError:
                 self._mixtures[mixed.rules] = None
         return self._mixtures[mixed.rules]
+
+
+def _in_effect(rules: Rules) -> Rules:
+    """A float sum does not overflow at 32 bits, whatever the rule for integer sums says."""
+    return replace(rules, accumulator="unbounded") if rules.summation == "float32" else rules

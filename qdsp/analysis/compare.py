@@ -40,10 +40,10 @@ def compare(
 ) -> Comparison:
     """Compare two backends on a model and its inputs, or on an operator and its arguments.
 
-    A model takes one array per input, whose first axis is the sample, or one sample alone. With no
-    inputs it gets `samples` (100) random ones from `seed` (0). It starts from fresh state, and its
-    own is left alone. `labels` holds each sample's class. `progress(done, total)` is called with
-    counts of samples. What a run would warn of is in the result's `warnings`.
+    A model takes its inputs as `run_batch` does, or one sample alone. With no inputs it gets
+    `samples` (100) random ones from `seed` (0). It starts from fresh state, and its own is left
+    alone. `labels` holds each sample's class. `progress(done, total)` is called with counts of
+    samples. What a run would warn of is in the result's `warnings`.
     """
     pair = backend_pair(backends)
     found = subject_of(subject, args, kwargs, samples, seed)

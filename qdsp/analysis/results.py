@@ -254,9 +254,9 @@ def load_report(path: PathLike) -> Comparison:
             raise FormatError(f"it is not JSON ({error}); give a report saved as .json") from None
         if not isinstance(plain, dict) or plain.get("format") != FORMAT:
             raise FormatError(f"it is not a {FORMAT} report; give a file that `save` wrote")
-        if plain.get("version") != VERSION:
+        version = from_plain(int, plain.get("version"), "report.version")
+        if version != VERSION:
             raise FormatError(
-                f"it has format version {plain.get('version')!r:.20}, and this qdsp reads "
-                f"{VERSION}; upgrade qdsp"
+                f"it has format version {version}, and this qdsp reads {VERSION}; upgrade qdsp"
             )
         return from_plain(Comparison, plain, "report")

@@ -8,14 +8,12 @@ from typing import Any, Literal
 from qdsp.analysis.random_samples import RandomSamples
 from qdsp.errors import QdspTypeError, QdspValueError
 from qdsp.model.graph import Graph, Layer
-from qdsp.model.inputs import Batch, check_count, fits
+from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, network_of, path_of
 from qdsp.model.network import Network
-from qdsp.ops.arrays import as_array
 from qdsp.ops.checks import check_range, require
 from qdsp.ops.direct import Bound, bind_function
 from qdsp.registry import Backend, current_backend
-from qdsp.tensor import Tensor
 
 _RANDOM_SAMPLES = 100
 
@@ -37,6 +35,8 @@ def subject_of(
 ) -> Subject:
     if "backend" in kwargs:
         raise QdspTypeError("backend is for one run; give backends=('reference', 'hifi')")
+    if kwargs.get("out") is not None:
+        raise QdspTypeError("out is for one run, and a comparison makes several; leave it out")
     if (args or not isinstance(subject, Model)) and (samples is not None or seed is not None):
         raise QdspValueError("samples and seed are for a model without inputs; leave them out")
     if isinstance(subject, Model):
@@ -68,23 +68,13 @@ def _model(model: Model, inputs: Sequence[Any], samples: Any, seed: Any) -> Subj
     if len(inputs) == 1 and isinstance(inputs[0], tuple):
         # Unless it is one input's samples, a tuple holds an array for each input.
         inputs = inputs[0] if len(model.inputs) > 1 or len(inputs[0]) == 1 else inputs
-    if inputs:
-        check_count(model.inputs, inputs)
-        inputs = list(map(_as_samples, range(len(inputs)), model.inputs, inputs))
-    else:
+    if not inputs:
         count = whole_number("samples", _RANDOM_SAMPLES if samples is None else samples, 1, 2**40)
         seed = whole_number("seed", 0 if seed is None else seed, 0, 2**63 - 1)
         inputs = [RandomSamples(network, k, count, seed) for k in range(len(model.inputs))]
-    batch = Batch(model.inputs, inputs)
+    batch = Batch(model.inputs, inputs, or_one=True)
     require(batch.count, "the inputs hold no samples; give at least one")
     return Subject(model.name, "model", network, batch, seed, path_of(model))
-
-
-def _as_samples(number: int, tensor: Tensor, value: Any) -> Any:
-    """One sample alone becomes a batch of one."""
-    name = f"input {number}"
-    value = value if hasattr(value, "shape") else as_array(name, value)
-    return as_array(name, value)[None] if fits(tuple(value.shape), tensor) else value
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:

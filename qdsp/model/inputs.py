@@ -2,12 +2,13 @@
 
 import contextlib
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from qdsp.errors import QdspTypeError, QdspValueError
+from qdsp.model.spool import Spool
 from qdsp.ops.arrays import as_array, as_data
 from qdsp.ops.checks import check_range
 from qdsp.tensor import Array, Shape, Tensor
@@ -51,21 +52,23 @@ def _typed(name: str, tensor: Tensor, value: Any) -> Array:
 
 
 class Batch:
-    """Many samples of each input. Whatever has a shape and can be sliced is read in chunks."""
+    """Many samples of each input, read a chunk at a time.
 
-    def __init__(self, tensors: Sequence[Tensor], values: Sequence[Any]) -> None:
+    An input is anything that has a shape and can be sliced, or an iterable of chunks. One iterable
+    of tuples may stand for all inputs. With `or_one`, one sample alone is a batch too.
+    """
+
+    def __init__(
+        self, tensors: Sequence[Tensor], values: Sequence[Any], *, or_one: bool = False
+    ) -> None:
+        if len(values) == 1 < len(tensors) and _is_iterable(values[0]):
+            values = _spooled(dict(enumerate(tensors)), values[0])
         check_count(tensors, values)
         self._tensors = tensors
         self._values = [
-            value if hasattr(value, "shape") else as_array(f"input {number}", value)
-            for number, value in enumerate(values)
+            _sliceable(number, tensor, value, or_one)
+            for number, (tensor, value) in enumerate(zip(tensors, values, strict=True))
         ]
-        for number, (tensor, value) in enumerate(zip(tensors, self._values, strict=True)):
-            shape = tuple(value.shape)
-            if not (shape and fits(shape[1:], tensor)):
-                raise QdspValueError(
-                    f"input {number} has shape {shape}; give {('samples', *tensor.shape)}"
-                )
         counts = [value.shape[0] for value in self._values]
         if len(set(counts)) != 1:
             raise QdspValueError(f"the inputs have {counts} samples; give each the same number")
@@ -79,9 +82,55 @@ class Batch:
             for number, (tensor, value) in enumerate(zip(self._tensors, self._values, strict=True))
         ]
 
-    def chunks(self, size: int) -> Iterator[slice]:
+    def chunks(self, size: int) -> Iterator[tuple[slice, list[Array]]]:
         for first in range(0, self.count, size):
-            yield slice(first, min(first + size, self.count))
+            rows = slice(first, min(first + size, self.count))
+            yield rows, self.read(rows)
+
+
+def _sliceable(number: int, tensor: Tensor, value: Any, or_one: bool) -> Any:
+    if _is_iterable(value) or _is_list_of_chunks(value, tensor):
+        return _spooled({number: tensor}, value)[0]
+    return _with_sample_axis(f"input {number}", tensor, value, or_one)
+
+
+def _with_sample_axis(name: str, tensor: Tensor, value: Any, or_one: bool) -> Any:
+    value = value if hasattr(value, "shape") else as_array(name, value)
+    shape = tuple(value.shape)
+    if shape and fits(shape[1:], tensor):
+        return value
+    if or_one and fits(shape, tensor):
+        return as_array(name, value)[None]
+    wanted = ", ".join(["samples", *map(str, tensor.shape)])
+    hint = ", or call run" if fits(shape, tensor) else ""
+    raise QdspValueError(f"{name} has shape {shape}; give ({wanted}){hint}")
+
+
+def _is_iterable(value: Any) -> bool:
+    """Whether iterating is the only way to read it."""
+    is_array = hasattr(value, "shape") or hasattr(value, "__array__")
+    return isinstance(value, Iterable) and not (is_array or isinstance(value, Sequence | Mapping))
+
+
+def _is_list_of_chunks(value: Any, tensor: Tensor) -> bool:
+    items = value if isinstance(value, list | tuple) else ()
+    shapes = (tuple(getattr(item, "shape", ())) for item in items)
+    return any(shape and fits(shape[1:], tensor) and not fits(shape, tensor) for shape in shapes)
+
+
+def _spooled(tensors: Mapping[int, Tensor], chunks: Iterable[Any]) -> list[Spool]:
+    """`tensors` are by input number. A chunk is many samples or one, in a tuple for several."""
+    spools = [Spool(tensor) for tensor in tensors.values()]
+    for index, chunk in enumerate(chunks):
+        parts = chunk if len(tensors) > 1 else (chunk,)
+        if not isinstance(parts, tuple | list) or len(parts) != len(tensors):
+            raise QdspTypeError(
+                f"chunk {index} is no tuple of {len(tensors)} arrays; give one array for each input"
+            )
+        for spool, (number, tensor), part in zip(spools, tensors.items(), parts, strict=True):
+            name = f"chunk {index} of input {number}"
+            spool.append(_typed(name, tensor, _with_sample_axis(name, tensor, part, or_one=True)))
+    return spools
 
 
 def _take(value: Any, rows: slice) -> Any:

@@ -67,7 +67,8 @@ class Model:
     ) -> Any:
         """Run many samples, along the first axis, on `threads` or on an `executor`.
 
-        A model with state takes them in order, on the calling thread.
+        An input may also be an iterable of chunks. A model with state takes the samples in order,
+        on the calling thread.
         """
         batch = Batch(self.inputs, inputs)
         results = [np.empty((batch.count, *t.shape), t.dtype) for t in self.outputs]
@@ -132,7 +133,11 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with fresh state."""
-        return Model, (self._network.graph, self.name, self._network.defaults)
+        return (
+            Model,
+            (self._network.graph, self.name, self._network.defaults),
+            {"_path": self._path},
+        )
 
     def __repr__(self) -> str:
         inputs, outputs = (

@@ -47,12 +47,14 @@ class Workers:
         return 1 if self.threads == 1 else 4 * self.threads
 
     def map(self, job: Job[Result], batch: Batch, size: int) -> Iterator[tuple[slice, Result]]:
-        """(rows, job(rows, inputs)) for each chunk. With an executor, `job` may be pickled."""
+        """(rows, job(rows, inputs)) for each chunk. With an executor, `job` may be pickled.
+
+        Only the calling thread reads the batch, which need not be safe for threads.
+        """
         chunks = batch.chunks(size)
         if self.executor is None:
-            return map_on_threads(lambda r: (r, job(r, batch.read(r))), chunks, self.threads)
-        items = ((rows, batch.read(rows)) for rows in chunks)
-        return map_in_order(_Task(job), items, self.executor, _CHUNKS_IN_FLIGHT)
+            return map_on_threads(lambda chunk: (chunk[0], job(*chunk)), chunks, self.threads)
+        return map_in_order(_Task(job), chunks, self.executor, _CHUNKS_IN_FLIGHT)
 
 
 class _Task:
