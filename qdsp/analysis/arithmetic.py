@@ -1,7 +1,7 @@
 """The worked arithmetic of one value, from what a probing run of its layer stored."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -55,7 +55,8 @@ class _Ending:
         stored = dict(zip(program.probes, program.run(reads, 1).probes, strict=True))
         self._stored = {probe: array.ravel() for probe, array in stored.items()}
         self._parts: list[tuple[Rescaling, Accumulation | None]] = []
-        notes, views, covered = program.notes, [], 0
+        views: list[Callable[[Array], Array]] = []
+        notes, covered = program.notes, 0
         branches = bool(notes) and isinstance(notes[-1], Branches)
         for before, note in reversed(list(zip([None, *notes], notes, strict=False))):
             if isinstance(note, Arrangement) and not self._parts:

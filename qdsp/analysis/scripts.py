@@ -79,7 +79,7 @@ def _arguments(subject: Subject, case: Case) -> Arguments:
     call, network = case.node.call, subject.network
     arrays = {tensor: array[0] for tensor, array in zip(case.node.reads, case.reads, strict=True)}
     layer = network.graph.layers[network.nodes.index(case.node)]
-    given = call.args | dict(zip(call.args, network.settled(layer.args), strict=False))
+    given = dict(call.args) | dict(zip(call.args, network.settled(layer.args), strict=False))
     return {
         name: arrays.get(value, value.value) if isinstance(value, Tensor) else value
         for name, value in given.items()

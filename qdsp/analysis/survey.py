@@ -43,7 +43,7 @@ class Survey:
 
     def _programs(self, backend: Backend, **modes: bool) -> list[LayerProgram]:
         steps = zip(self._network.nodes, self._network.resolve(backend), strict=True)
-        return [LayerProgram(self._network, *step, **modes) for step in steps]
+        return [LayerProgram(self._network, node, own, **modes) for node, own in steps]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self._network.graph, self._network.defaults, self._backends)

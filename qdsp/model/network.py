@@ -111,7 +111,7 @@ class Network:
 
         Every sample brings its own state here, which the run overwrites. `modes` are Plan's.
         """
-        return self._plan([(node, resolution)], node.reads, node.call.outputs, **modes)
+        return self._plan([(node, resolution)], node.reads, node.call.outputs, (), **modes)
 
     def _plan(
         self,
