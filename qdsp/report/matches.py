@@ -36,7 +36,9 @@ def _verdict(found: Identification) -> str:
     if not found.fits:
         return f"No configuration fits. The closest misses {found[0].mismatches:,} of {values}."
     if ties > 1:
-        settled = ", ".join(f"{option}={value}" for option, value in found.settled.items())
+        targets = {match.backend.name for match in found.best}
+        facts = [f"the target {name}" for name in targets if len(targets) == 1]
+        settled = ", ".join([*facts, *(f"{key}={value}" for key, value in found.settled.items())])
         tie = f"{ties:,} configurations tie: each reproduces the {values}, with no mismatch."
         return f"{tie} The dump settles {settled}." if settled else tie
     return f"One configuration reproduces the {values}, with no mismatch."

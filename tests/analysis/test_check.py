@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import qdsp
 from tests.builders import pte
+from tests.builders.random_ops import FORMS, random_case
 from tests.builders.small_cnn import small_cnn
 from tests.builders.tflite import Node, Op, build, constant
 from tests.support import DATA, TFLITE_MODELS, needs_tflite_models
@@ -123,6 +124,29 @@ def test_a_witness_is_in_the_layers_own_layout(layout):
     (finding,) = qdsp.check(model).problems
     with pytest.warns(qdsp.OverflowWarning):
         model.run(*finding.witness.inputs, backend="hifi")
+
+
+def overflows_in(model, inputs, backend):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.run(*inputs, backend=backend)
+    return any("left 32 bits" in str(found.message) for found in caught)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_proofs_and_witnesses_hold_on_random_layers(form):
+    """Ever smaller output scales make ever longer left shifts."""
+    for seed in range(4):
+        op, inputs = random_case(form, seed)
+        if op.outputs[0].scale and "POOL" not in op.name:
+            op.outputs[0].scale /= 2 ** (6 * seed)
+        model = qdsp.load(build(op))
+        found = qdsp.check(model, "reference")
+        proofs = list(filter(None, (found.layers[0].accumulator, found.layers[0].left_shift)))
+        for proof in proofs:
+            if proof.witness:
+                assert overflows_in(model, proof.witness.inputs, "reference")
+        if all(proof.status == "proved" for proof in proofs):
+            assert not overflows_in(model, inputs, "reference")
 
 
 def test_a_bound_that_no_input_reaches_is_not_called_an_overflow():

@@ -6,6 +6,7 @@ import pytest
 
 import qdsp
 from qdsp.analysis.identify import search
+from qdsp.demo import MODEL, SAMPLES
 from tests.builders.micro import Micro
 from tests.builders.small_cnn import LAYER_TENSORS, OPERATORS, images, small_cnn
 from tests.builders.tflite import Node, Op, build
@@ -135,6 +136,15 @@ def test_executorch_recordings(name):
     assert found[0].options["revision"] == "2026-08"
 
 
+def test_an_executorch_dump_tells_the_target():
+    model = qdsp.load(MODEL)
+    found = qdsp.identify(
+        model, SAMPLES, model.run_batch(np.load(SAMPLES)["input_0"], backend="hifi")
+    )
+    assert "settles the target hifi" in " ".join(str(found).split())
+    assert found.settled["rounding"] == "double"
+
+
 @needs_tflite_models
 def test_state_starts_fresh_and_the_models_own_is_left_alone():
     model, data = qdsp.load(TFLITE_MODELS / "dtln.tflite"), np.load(TFLITE_MODELS / "dtln.npz")
@@ -150,6 +160,10 @@ def test_a_dump_that_tells_nothing_settles_nothing():
     found = qdsp.identify(model, (np.int8([1, 5, 3]), np.int8([2, 4, 3])), [1, 4, 3])
     assert (len(found.best), found.settled) == (len(found), {})
     assert any("by chance" in note for note in found.notes)
+    zeros = np.zeros((100, 3), np.int8)
+    assert (
+        "All configurations give the same" in qdsp.identify(model, (zeros, zeros), zeros).notes[0]
+    )
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,9 @@ from qdsp.ops.product import Product
 from qdsp.registry import Resolution
 from qdsp.tensor import Array
 
-# In these, what is shifted is monotonic in each input value, so the corners reach its extremes.
-_MONOTONIC = {
-    *("ADD", "SUB", "MUL", "QUANTIZE", "RELU", "RELU6", "LEAKY_RELU"),
+# In these, what is shifted is largest in size at an end of each input's type.
+_EXTREME_AT_CORNERS = {
+    *("ADD", "SUB", "MUL", "QUANTIZE", "RELU", "RELU6", "LEAKY_RELU", "PRELU"),
     *("quantized_relu", "requantize"),
 }
 # How many of the outputs whose bound fails are tried for a witness, the worst first.
@@ -100,7 +100,7 @@ class Prover:
         found = self._settled(ranges, "shift") if ranges else None
         if found and (len(ranges) == shifts or found.status != "proved"):
             return found
-        return self._at_corners("shift", are_extreme=self._node.call.op in _MONOTONIC)
+        return self._at_corners("shift", are_extreme=self._node.call.op in _EXTREME_AT_CORNERS)
 
     def witness_at_corners(self, event: str) -> Witness | None:
         return confirm(self._node, self._executable, [event], corners(self._node.reads))

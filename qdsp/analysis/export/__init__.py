@@ -43,13 +43,13 @@ def export(
     tensors = _keyed_tensors(model)
     with _spool() as spool:
         values = _spooled(model, batch, count, backend, tensors, spool)
-        arrays = {key: values[tensor] for key, tensor in tensors.items()}
+        arrays: dict[str, Any] = {key: values[tensor] for key, tensor in tensors.items()}
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise FileError(f"cannot make the folder {folder}: {error.strerror}") from None
         with atomic_write(archive_path) as archive:
-            np.savez(archive, **(facts | arrays))
+            np.savez(archive, **facts, **arrays)
             archive.flush()
             with atomic_write(header_path) as header:
                 write_header(header, name, facts, arrays, _remarks(model, backend))

@@ -39,6 +39,8 @@ def identify(model: Model, xs: Any, device_outputs: Any) -> Identification:
     total = sum(len(dump.values) * dump.tensor.size for dump in dumps)
     if total < _FEW_VALUES:
         notes.append("So few values often agree by chance; dump more samples, or inner layers.")
+    elif len({judge.score(candidate.backend).digest for candidate in runtimes}) == 1:
+        notes.append("All configurations give the same here; dump more samples, or inner layers.")
     return Identification(
         model.name,
         samples.count,
