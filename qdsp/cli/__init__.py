@@ -1,11 +1,13 @@
 """The `qdsp` command. Each subcommand is a module here, imported only when it is chosen."""
 
+import gc
 import importlib
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 from qdsp.cli.messages import escaping_streams, plain_warnings, say
@@ -49,9 +51,21 @@ def _dispatch(argv: Sequence[str] | None) -> int:
     before = signal.signal(signal.SIGTERM, _interrupt)
     try:
         with plain_warnings():
-            return importlib.import_module(f"qdsp.cli.{args.command}").main(args)
+            # With no `argv`, the process is the command's own.
+            load = _import_for_good if argv is None else importlib.import_module
+            return load(f"qdsp.cli.{args.command}").main(args)
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def _import_for_good(name: str) -> ModuleType:
+    """Modules never become garbage, and searching Numba's for it takes a fifth of a short run."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _interrupt(*_: Any) -> None:
