@@ -110,6 +110,7 @@ def test_the_closest_and_its_first_miss():
     layers[0][35, 0, 0, 0, 0] ^= 1
     found = qdsp.identify(cnn(), XS, layers)
     assert (found.fits, found[0].mismatches, found[0].max_abs) == (False, 2, 16)
+    assert found.settled == {}
     miss = found[0].first_miss
     assert (miss.sample, miss.tensor, miss.position) == (33, "layer_1", (0, 2, 1, 3))
     assert (miss.device, miss.computed) == (right ^ 16, right)

@@ -72,9 +72,9 @@ class Identification(Sequence[Match]):
 
     @property
     def settled(self) -> dict[str, str]:
-        """The options that have one value in all the best matches that take them."""
+        """The options that have one value in all the matches that fit and take them."""
         values: dict[str, set[str]] = {}
-        for match in self.best:
+        for match in self.best if self.fits else ():
             for option, value in match.options.items():
                 values.setdefault(option, set()).add(value)
             for other in match.backend.overrides.values():
