@@ -42,7 +42,7 @@ def _narrow(value: Any) -> Array:
 @np.errstate(over="ignore", under="ignore", divide="ignore", invalid="ignore")
 def derive(scale: Scale, rules: Rules) -> Multiplier:
     """The form that `rules.multiplier` names."""
-    one, product = np.float64(1), np.float64(scale.first) * scale.second
+    one, product = np.float64(1), scale.product
     if rules.multiplier.startswith("q"):
         mantissa, shift = (np.ravel(part) for part in _fixed_point(scale, rules))
         bits = 15 if rules.multiplier.startswith("q15") else 31
@@ -51,7 +51,7 @@ def derive(scale: Scale, rules: Rules) -> Multiplier:
         factor = np.ldexp(mantissa, (shift - bits).astype(np.int32))
         return Multiplier(np.ravel(one), factor, np.ravel(one), shift, mantissa, bits)
     gain, factor, divisor = {
-        "real": (one, product, np.float64(scale.divisor)),
+        "real": (one, product, np.asarray(scale.divisor, np.float64)),
         "float32": (one, _narrow(scale.real), one),
         "float32_reciprocal": (_narrow(product), _narrow(1 / _narrow(scale.divisor)), one),
         "float32_division": (one, _narrow(product), _narrow(scale.divisor)),
@@ -65,7 +65,7 @@ def derive(scale: Scale, rules: Rules) -> Multiplier:
 def _fixed_point(scale: Scale, rules: Rules) -> tuple[Array, Array]:
     if scale.fixed:
         return scale.fixed
-    product = _narrow(np.float64(scale.first) * scale.second)
+    product = _narrow(scale.product)
     if rules.multiplier == "q31_truncated":
         real = _narrow(product * _narrow(1 / _narrow(scale.divisor)))
         mantissa = np.minimum(np.trunc(real * 2.0**31), INT32_MAX).astype(np.int64)

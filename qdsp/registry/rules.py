@@ -33,8 +33,12 @@ class Scale:
         return cls(np.ldexp(multiplier, np.int32(shift - 31)), fixed=(multiplier, shift))
 
     @property
+    def product(self) -> Array:
+        return np.multiply(self.first, self.second, dtype=np.float64)
+
+    @property
     def real(self) -> Array:
-        return np.asarray(np.float64(self.first) * self.second / self.divisor)
+        return np.asarray(self.product / self.divisor)
 
 
 @dataclass(frozen=True, eq=False)
