@@ -91,6 +91,41 @@ def store_whole(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def items_to_boundary(_typing: Any, array: Any) -> Any:
+    """The first index at which a vector is aligned to its own size: 0 to 15."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        address = builder.ptrtoint(span(context, builder, array, args[0], _INDEX(0), 1), _INDEX)
+        items = builder.udiv(address, _INDEX(array.dtype.bitwidth // 8))
+        return builder.and_(builder.neg(items), _INDEX(LANES - 1))
+
+    return types.int64(array), emit
+
+
+@intrinsic
+def store_past_cache(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """`store_whole` at an aligned index, without first fetching the line. `fence` must follow."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        value = convert(context, builder, args[2], vector, array.dtype)
+        items = span(context, builder, array, args[0], args[1], LANES)
+        written = builder.store(value, items, align=LANES * array.dtype.bitwidth // 8)
+        written.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+    return types.none(array, types.int64, vector), emit
+
+
+@intrinsic
+def fence(_typing: Any) -> Any:
+    """Let other threads see all that was stored so far."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, _args: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.none(), emit
+
+
+@intrinsic
 def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     """Ask for the cache line well ahead of array[index]. It never faults, even past the end."""
 

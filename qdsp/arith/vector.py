@@ -274,13 +274,14 @@ def count_bits(_typing: Any, word: Any) -> Any:
 
 @intrinsic
 def has_nan(_typing: Any, vector: Any) -> Any:
-    """One unordered comparison of the two halves looks at all lanes."""
+    """One unordered comparison of the two halves looks at all lanes. Expected to be false."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         lanes, half = list(range(LANES)), ir.IntType(LANES // 2)
         low, high = (shuffle(builder, args[0], args[0], part) for part in (lanes[:8], lanes[8:]))
         unordered = builder.bitcast(builder.fcmp_unordered("uno", low, high), half)
-        return builder.icmp_unsigned("!=", unordered, half(0))
+        found = builder.icmp_unsigned("!=", unordered, half(0))
+        return call_llvm(builder, "llvm.expect.i1", found.type, found, found.type(0))
 
     return types.boolean(vector), emit
 

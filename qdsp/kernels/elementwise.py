@@ -3,7 +3,16 @@
 from numba import njit
 
 from qdsp.arith.jit import INLINE, KERNEL
-from qdsp.arith.memory import load, load_whole, prefetch, store, store_whole
+from qdsp.arith.memory import (
+    fence,
+    items_to_boundary,
+    load,
+    load_whole,
+    prefetch,
+    store,
+    store_past_cache,
+    store_whole,
+)
 from qdsp.arith.stage import Pipeline, Position, Stage, apply
 from qdsp.arith.vector import LANES
 from qdsp.tensor import Array
@@ -22,12 +31,29 @@ def transform(x: Array, pipeline: Pipeline, out: Array) -> None:
     channel, step = 0, LANES % channels
     whole = out.size // LANES * LANES
     for i in range(0, whole, LANES):
-        prefetch(x, i)
-        prefetch(out, i)
         store_whole(out, i, apply(stage, load_whole(x, i), Position(channel, LANES)))
         channel = _advance(channel, step, channels)
     if whole < out.size:
         store(out, whole, apply(stage, load(x, whole), Position(channel, out.size - whole)))
+
+
+@njit(**KERNEL)
+def transform_long(x: Array, stage: Stage, past_cache: bool, out: Array) -> None:
+    """`transform` on one channel where memory sets the pace. `out` does not overlap `x`."""
+    first = items_to_boundary(out)
+    end = out.size - (out.size - first) % LANES
+    store_whole(out, 0, apply(stage, load_whole(x, 0), Position(0, first)))
+    if past_cache:
+        for i in range(first, end, LANES):
+            prefetch(x, i)
+            store_past_cache(out, i, apply(stage, load_whole(x, i), Position(0, LANES)))
+        fence()
+    else:
+        for i in range(first, end, LANES):
+            prefetch(x, i)
+            store_whole(out, i, apply(stage, load_whole(x, i), Position(0, LANES)))
+    if end < out.size:
+        store(out, end, apply(stage, load(x, end), Position(0, out.size - end)))
 
 
 @njit(**KERNEL)

@@ -10,6 +10,7 @@ from numba import from_dtype, types
 
 from qdsp.tensor import Array, Shape
 
+ALIGNMENT = 64
 # Slot 0 has the base address 0, for constants.
 CONSTANTS, SCRATCH, TALLIES, FIRST_ARRAY = range(4)
 
@@ -59,6 +60,21 @@ class Buffer:
 Operand = Buffer | Array
 
 _DOUBLE, _WORD = struct.Struct("d"), struct.Struct("q")
+
+
+def aligned_empty(shape: Shape, dtype: Any) -> Array:
+    """An array that starts a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    first = -memory.ctypes.data % ALIGNMENT
+    return memory[first : first + size].view(dtype).reshape(shape)
+
+
+def aligned_copy(array: Array) -> Array:
+    """For a constant that is read as vectors, which are slower if they straddle two lines."""
+    copy = aligned_empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
 
 
 def flatten(value: Any, words: list[int], constants: list[Array]) -> Any:

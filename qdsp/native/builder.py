@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.native.arguments import FIRST_ARRAY, SCRATCH, TALLIES, Buffer, flatten
+from qdsp.native.arguments import ALIGNMENT, FIRST_ARRAY, SCRATCH, TALLIES, Buffer, flatten
 from qdsp.native.compiler import entry
-from qdsp.native.program import ALIGNMENT, Program
+from qdsp.native.program import Program
 from qdsp.tensor import Array, Shape
 
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import math
 import struct
 import threading
 from collections.abc import Sequence
@@ -14,11 +13,10 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from qdsp.arith.jit import KERNEL
-from qdsp.native.arguments import FIRST_ARRAY, SCRATCH, TALLIES, flatten
+from qdsp.native.arguments import ALIGNMENT, FIRST_ARRAY, SCRATCH, TALLIES, aligned_empty, flatten
 from qdsp.native.compiler import entry
-from qdsp.tensor import Array, Shape
+from qdsp.tensor import Array
 
-ALIGNMENT = 64
 # NumPy's C struct for an array has the data pointer right after Python's object header.
 _DATA_FIELD = object.__basicsize__
 # A thread keeps a workspace up to this size between runs.
@@ -79,14 +77,6 @@ def _launcher() -> tuple[Any, int]:
     return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(
         found.adapter
     ), found.kernel
-
-
-def aligned_empty(shape: Shape, dtype: Any) -> Array:
-    """An array that starts a cache line."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    first = -memory.ctypes.data % ALIGNMENT
-    return memory[first : first + size].view(dtype).reshape(shape)
 
 
 class _Workspace:

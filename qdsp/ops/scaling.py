@@ -48,10 +48,13 @@ def rescale(
     rules = on_floats(rules) if np.dtype(dtype).kind == "f" else rules
     probe = plan.array(out.shape, dtype) if plan.probing else None
     plan.notes.append(Rescaling(to, rules, probe))
+    stage = rescale_stage(plan, to, dtype, rules)
+    if x.dtype.kind != "f" and all(isinstance(step, Dequantize) for step in before):
+        stage = tuple(step for step in stage if not isinstance(step, CountNaN))
     if probe:
         plan.map(x, before, probe)
         x, before = probe, ()
-    plan.map(x, (*before, *rescale_stage(plan, to, dtype, rules)), out)
+    plan.map(x, (*before, *stage), out)
 
 
 def combine_and_rescale(
