@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 
 import qdsp
-from tests.executorch.calls import HIFI, check, convolution_tensors, example, noise
+from qdsp.ops.long_arrays import LONG, PAST_CACHE_BYTES
+from tests.executorch.calls import (
+    HIFI,
+    REFERENCE,
+    check,
+    convolution_tensors,
+    example,
+    expected,
+    noise,
+    run,
+)
 from tests.support import DATA, assert_same_bits
 
 MULTIPLIER = 1_518_500_250
@@ -57,3 +67,28 @@ def test_a_recorded_network():
     with np.load(DATA / "executorch" / "kws_dscnn.npz") as recorded:
         model = qdsp.load(DATA / "executorch" / "kws_dscnn.pte")
         assert_same_bits(model.run_batch(recorded["input_0"]), recorded["output_0"])
+
+
+@pytest.mark.parametrize("target", [REFERENCE, HIFI], ids=str)
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("size", [LONG + 70, PAST_CACHE_BYTES + 6])
+def test_long_conversions(target, dtype, size):
+    """A short pattern, checked by the oracle, repeats through arrays that take the long kernels."""
+    ties = np.arange(-601, 602) / 8
+    odd = [np.nan, -np.nan, np.inf, -np.inf, 3e38, -3e38, 1e9, -1e9, -8192.1, 0.12499999, -1e-40]
+    floats, zero_point = np.float32([*ties, *odd]), 77
+    numbers = {"scale": 0.25, "zero_point": zero_point, "dtype": dtype}
+    scales = {"in_scale": 0.375, "in_zero_point": 9, "out_scale": 0.25, "out_dtype": dtype}
+    for op, pattern, args, count in (
+        ("quantize_per_tensor", floats, numbers, size),
+        ("requantize", noise(1000, dtype), scales | {"out_zero_point": zero_point}, size),
+        ("dequantize_per_tensor", noise(1000, dtype), numbers, max(LONG, size // 8 * 2) + 2),
+    ):
+        x = np.resize(pattern, count)
+        wanted = np.resize(expected(op, target, args | {"input": pattern}), count)
+        for offset in (0, 3):
+            memory = np.full(count + 20, 1, wanted.dtype)
+            _, messages = run(op, target, args, input=x, out=memory[offset : offset + count])
+            assert memory[offset : offset + count].tobytes() == wanted.tobytes()
+            assert {*memory[:offset], *memory[offset + count :]} == {1}
+            assert sum(int(str(m).split()[1]) for m in messages) == np.isnan(x).sum()

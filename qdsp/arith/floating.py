@@ -72,15 +72,15 @@ class RoundAway(NamedTuple):
 
 
 @step
-class RoundAwayToBytes(NamedTuple):
-    """RoundAway for 8-bit results, finished on whole halves in 16-bit lanes."""
+class RoundHalvesToBytes(NamedTuple):
+    """RoundAway of x / 2 for 8-bit results, finished on whole halves in 16-bit lanes."""
 
     low: int
     high: int
     zero_point: int
 
     def apply(self, x: Vec, _at: Position) -> Vec:
-        halves = saturate_to_int16(cast(clamp(x + x, 2 * self.low, 2 * self.high), np.int32))
+        halves = saturate_to_int16(cast(clamp(x, 2 * self.low, 2 * self.high), np.int32))
         return cast((halves + (halves >> 15) + (2 * self.zero_point + 1)) >> 1, np.int32)
 
 

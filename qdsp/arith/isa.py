@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core.registry import cpu_target
 
-from qdsp.arith.vector import LANES, call_llvm, shuffle
+from qdsp.arith.vector import LANES, call_llvm, join, shuffle, split
 from qdsp.errors import QdspValueError
 
 _I16, _I32 = ir.IntType(16), ir.IntType(32)
@@ -88,21 +88,9 @@ def emit_dot(
         isa = _AVX2 if isa.instruction.startswith("llvm.x86") else INSTRUCTION_SETS[-1]
     if not isa.instruction:
         return _portable_dot(builder, sums, activations, weights, signed)
-    parts = [
-        _native_dot(
-            builder, isa, *(_part(builder, v, i, isa) for v in (sums, activations, weights))
-        )
-        for i in range(LANES // isa.width)
-    ]
-    while len(parts) > 1:
-        both = list(range(2 * parts[0].type.count))
-        parts = [shuffle(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
-
-
-def _part(builder: Any, vector: Any, number: int, isa: InstructionSet) -> Any:
-    count = vector.type.count * isa.width // LANES
-    return shuffle(builder, vector, vector, list(range(number * count, (number + 1) * count)))
+    registers = LANES // isa.width
+    parts = (split(builder, v, v.type.count // registers) for v in (sums, activations, weights))
+    return join(builder, [_native_dot(builder, isa, *part) for part in zip(*parts, strict=True)])
 
 
 def _native_dot(builder: Any, isa: InstructionSet, sums: Any, *operands: Any) -> Any:

@@ -23,6 +23,10 @@ def span(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: i
     return builder.bitcast(builder.gep(struct.data, [index], inbounds=True), items.as_pointer())
 
 
+def past_cache(builder: Any, store_instruction: Any) -> None:
+    store_instruction.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+
 def _room(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> tuple[Any, Any, Any]:
     """Emit a pointer to one item, the number of items from there on, and whether 16 fit."""
     room = builder.sub(context.make_array(kind)(context, builder, array).nitems, index)
@@ -109,8 +113,7 @@ def store_past_cache(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         value = convert(context, builder, args[2], vector, array.dtype)
         items = span(context, builder, array, args[0], args[1], LANES)
-        written = builder.store(value, items, align=LANES * array.dtype.bitwidth // 8)
-        written.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+        past_cache(builder, builder.store(value, items, align=LANES * array.dtype.bitwidth // 8))
 
     return types.none(array, types.int64, vector), emit
 

@@ -109,7 +109,7 @@ class CountNaN(NamedTuple):
     tally: Any
 
     def apply(self, x: Vec, at: Position) -> Vec:
-        if has_nan(x):
+        if has_nan((x,)):
             count_lanes(self.tally, at, x != x)
         return x
 

@@ -38,6 +38,20 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, mask)
 
 
+def split(builder: Any, vector: Any, count: int) -> list[Any]:
+    """Emit an LLVM vector in parts of `count` lanes."""
+    firsts = range(0, vector.type.count, count)
+    return [shuffle(builder, vector, vector, list(range(i, i + count))) for i in firsts]
+
+
+def join(builder: Any, parts: list[Any]) -> Any:
+    """Emit 1, 2, 4, ... LLVM vectors end to end."""
+    while len(parts) > 1:
+        both = list(range(2 * parts[0].type.count))
+        parts = [shuffle(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
 def repeat(builder: Any, scalar: Any, count: int = LANES) -> Any:
     """Emit an LLVM vector of `count` copies."""
     empty = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
@@ -273,17 +287,17 @@ def count_bits(_typing: Any, word: Any) -> Any:
 
 
 @intrinsic
-def has_nan(_typing: Any, vector: Any) -> Any:
-    """One unordered comparison of the two halves looks at all lanes. Expected to be false."""
+def has_nan(_typing: Any, vectors: Any) -> Any:
+    """Of a tuple of vectors; expected to be false. An unordered comparison looks at two halves."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        lanes, half = list(range(LANES)), ir.IntType(LANES // 2)
-        low, high = (shuffle(builder, args[0], args[0], part) for part in (lanes[:8], lanes[8:]))
-        unordered = builder.bitcast(builder.fcmp_unordered("uno", low, high), half)
-        found = builder.icmp_unsigned("!=", unordered, half(0))
+        lanes = join(builder, cgutils.unpack_tuple(builder, args[0]))
+        half = lanes.type.count // 2
+        unordered = builder.fcmp_unordered("uno", *split(builder, lanes, half))
+        found = call_llvm(builder, f"llvm.vector.reduce.or.v{half}i1", ir.IntType(1), unordered)
         return call_llvm(builder, "llvm.expect.i1", found.type, found, found.type(0))
 
-    return types.boolean(vector), emit
+    return types.boolean(vectors), emit
 
 
 @intrinsic

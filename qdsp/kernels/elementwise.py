@@ -13,9 +13,12 @@ from qdsp.arith.memory import (
     store_past_cache,
     store_whole,
 )
+from qdsp.arith.packing import store_rounded_bytes
 from qdsp.arith.stage import Pipeline, Position, Stage, apply
-from qdsp.arith.vector import LANES
+from qdsp.arith.vector import LANES, Vec, bits_of, count_bits, has_nan
 from qdsp.tensor import Array
+
+BYTES_AT_ONCE = 4 * LANES
 
 
 @njit(**INLINE)
@@ -45,15 +48,39 @@ def transform_long(x: Array, stage: Stage, past_cache: bool, out: Array) -> None
     store_whole(out, 0, apply(stage, load_whole(x, 0), Position(0, first)))
     if past_cache:
         for i in range(first, end, LANES):
-            prefetch(x, i)
-            store_past_cache(out, i, apply(stage, load_whole(x, i), Position(0, LANES)))
+            store_past_cache(out, i, _staged(x, i, stage))
         fence()
     else:
         for i in range(first, end, LANES):
-            prefetch(x, i)
-            store_whole(out, i, apply(stage, load_whole(x, i), Position(0, LANES)))
+            store_whole(out, i, _staged(x, i, stage))
     if end < out.size:
         store(out, end, apply(stage, load(x, end), Position(0, out.size - end)))
+
+
+@njit(**INLINE)
+def _staged(x: Array, i: int, stage: Stage) -> Vec:
+    prefetch(x, i)
+    return apply(stage, load_whole(x, i), Position(0, LANES))
+
+
+@njit(**KERNEL)
+def round_to_bytes(
+    x: Array, stage: Stage, zero_point: int, nans: Array, past_cache: bool, out: Array
+) -> None:
+    """`transform_long` that ends in RoundHalvesToBytes, over the whole range of `out`.
+
+    `out` has a multiple of BYTES_AT_ONCE values.
+    """
+    streaming = past_cache and items_to_boundary(out) == 0
+    for i in range(0, out.size, BYTES_AT_ONCE):
+        first = _staged(x, i, stage), _staged(x, i + LANES, stage)
+        second = _staged(x, i + 2 * LANES, stage), _staged(x, i + 3 * LANES, stage)
+        vectors = first + second
+        if has_nan(vectors):
+            for vector in vectors:
+                nans[0] += count_bits(bits_of(vector != vector))
+        store_rounded_bytes(out, i, vectors, zero_point, streaming)
+    fence()
 
 
 @njit(**KERNEL)

@@ -9,18 +9,14 @@ from typing import Any, Literal
 
 from qdsp.arith.stage import Pipeline, Stage, spread
 from qdsp.errors import DeviceWarning, OverflowWarning, QdspIndexError, QdspWarning
-from qdsp.kernels.elementwise import combine, transform, transform_long
+from qdsp.kernels.elementwise import combine, transform
 from qdsp.native.arguments import Buffer, Operand, aligned_empty
 from qdsp.native.builder import Builder, run_now
 from qdsp.native.program import Program
 from qdsp.ops.definition import Computation
+from qdsp.ops.long_arrays import is_long, map_long
 from qdsp.registry import Call, Resolution, Rules
 from qdsp.tensor import Array, Shape, Tensor
-
-# From this many values on, an array is taken to lie outside a core's own cache.
-_LONG = 1 << 18
-# A result of this size would not stay even in the shared cache.
-_PAST_CACHE_BYTES = 12 << 20
 
 Event = Literal["overflow", "shift", "nan", "difference", "squares", "domain", "index"]
 
@@ -139,8 +135,8 @@ class Plan(Builder):
         """out = stage(x), cast to the type of `out`. In place only if the item size stays."""
         assert x.size >= out.size, (x.shape, out.shape)
         pipeline = stage if isinstance(stage, Pipeline) else spread(stage)
-        if pipeline.channels == 1 and out.size >= _LONG and _apart(x, out):
-            self.call(transform_long, x, pipeline.stage, out.nbytes >= _PAST_CACHE_BYTES, out)
+        if is_long(x, pipeline, out):
+            map_long(self, x, pipeline, out)
         else:
             self.call(transform, x, pipeline, out)
 
@@ -198,10 +194,6 @@ class Executable:
         for (event, label, detail), count in totals.items():
             category, message = _MESSAGES[event]
             yield f"{label}: {message.format(count=count, detail=detail)}", category
-
-
-def _apart(x: Operand, out: Operand) -> bool:
-    return isinstance(x, Buffer) and isinstance(out, Buffer) and x.slot != out.slot
 
 
 def add_tallies(total: list[int] | None, more: list[int] | None) -> list[int] | None:

@@ -18,7 +18,7 @@ from qdsp.arith.floating import (
     FusedGain,
     Gain,
     RoundAway,
-    RoundAwayToBytes,
+    RoundHalvesToBytes,
     RoundToEven,
 )
 from qdsp.arith.general import PRECISIONS, TIES, GeneralRounding
@@ -154,10 +154,16 @@ def _float32(to: Rescale, multiplier: Multiplier, rules: Rules) -> Stage:
     if rules.rounding == "double" or rules.ties not in ("even", "away") or not _fits(to, 16):
         return ()
     before, after = map(int, _zero_points(to, rules))
+    divides = (multiplier.divisor != 1).any()
+    last: Any = RoundAway if rules.ties == "away" else RoundToEven
+    unit = 1
+    # Doubling commutes with every rounding, as long as the factor stays finite.
+    if last is RoundAway and _fits(to, 8) and not divides and abs(multiplier.factor).max() < 1e38:
+        last, unit = RoundHalvesToBytes, 2
+    factor, before = PerChannel(unit * multiplier.factor, np.float32), unit * before
     steps: list[Any] = []
     if (multiplier.gain != 1).any():
         steps.append(Gain(PerChannel(multiplier.gain, np.float32)))
-    factor, divides = PerChannel(multiplier.factor, np.float32), (multiplier.divisor != 1).any()
     if rules.precision == "paired_float32":
         if divides:
             return ()
@@ -166,9 +172,7 @@ def _float32(to: Rescale, multiplier: Multiplier, rules: Rules) -> Stage:
         steps.append(Gain(factor))
         steps += [Divide(PerChannel(multiplier.divisor, np.float32))] if divides else []
         steps += [Offset(PerChannel(before, np.float32))] if rules.zero_point == "before" else []
-    away = RoundAwayToBytes if _fits(to, 8) else RoundAway
-    rounding = away if rules.ties == "away" else RoundToEven
-    return (*steps, rounding(to.low - after, to.high - after, after))
+    return (*steps, last(to.low - after, to.high - after, after))
 
 
 def _general(to: Rescale, multiplier: Multiplier, rules: Rules) -> Stage:
