@@ -23,6 +23,7 @@ from qdsp.registry import Backend, BackendLike
 from qdsp.tensor import Array
 
 Progress = Callable[[int, int], object]
+_NO_LABEL = -1
 
 
 def compare(
@@ -42,8 +43,8 @@ def compare(
 
     A model takes its inputs as `run_batch` does, or one sample alone. With no inputs it gets
     `samples` (100) random ones from `seed` (0). It starts from fresh state, and its own is left
-    alone. `labels` holds each sample's class. `progress(done, total)` is called with counts of
-    samples. What a run would warn of is in the result's `warnings`.
+    alone. `labels` holds each sample's class, or -1 for none. `progress(done, total)` is called
+    with counts of samples. What a run would warn of is in the result's `warnings`.
     """
     pair = backend_pair(backends)
     found = subject_of(subject, args, kwargs, samples, seed)
@@ -83,7 +84,9 @@ def _checked_labels(labels: Any, subject: Subject, classes: int) -> Array:
         raise QdspValueError(f"labels has shape {array.shape}; give ({count},), one per sample")
     if array.dtype.kind not in "iu" and (array != np.trunc(array.astype(np.float64))).any():
         raise QdspTypeError(f"labels has fractions, of type {array.dtype}; give class numbers")
-    check_range("labels", array, 0, classes - 1, f", since the model has {classes} classes")
+    why = f", since the model has {classes} classes and -1 stands for none"
+    check_range("labels", array, _NO_LABEL, classes - 1, why)
+    require((array != _NO_LABEL).any(), "labels is -1, or none, for every sample; leave them out")
     return array.ravel()
 
 
@@ -102,7 +105,9 @@ def _gather(
             right += (np.array(tops) == labels[rows]).sum(axis=1)
         progress(rows.stop, count)
     assert total is not None
-    return total, None if labels is None else _two((right / count).tolist())
+    if labels is None:
+        return total, None
+    return total, _two((right / np.count_nonzero(labels != _NO_LABEL)).tolist())
 
 
 def _two(items: Sequence[Any]) -> tuple[Any, Any]:

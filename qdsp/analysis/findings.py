@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from qdsp.analysis.differences import Tally
-from qdsp.analysis.replay import least
 from qdsp.ops.plan import add_tallies
 
 EXAMPLES_PER_CAUSE = 3
@@ -32,7 +31,8 @@ class SideFindings:
         self.local_from_exact += other.local_from_exact
         self.accumulated_from_exact += other.accumulated_from_exact
         self.clamped += other.clamped
-        self.headroom = least(self.headroom, other.headroom)
+        if self.headroom is not None and other.headroom is not None:
+            self.headroom = min(self.headroom, other.headroom)
         self.tallies = add_tallies(self.tallies, other.tallies)
 
 

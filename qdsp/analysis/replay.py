@@ -11,7 +11,7 @@ import numpy as np
 
 from qdsp.model.model import fresh_state
 from qdsp.model.network import Network, Node
-from qdsp.ops.plan import add_tallies
+from qdsp.native.program import Program
 from qdsp.registry import Resolution
 from qdsp.tensor import Array, Tensor
 
@@ -42,7 +42,7 @@ class LayerProgram:
         self.executable, self.fingerprint = plan.executable(), plan.fingerprint()
         probes = (getattr(note, "probe", None) for note in plan.notes)
         self.probes = sorted(filter(None, probes), key=lambda probe: probe.slot)
-        self._magnitudes = plan.magnitudes
+        self._network, self._modes, self._magnitudes = network, modes, plan.magnitudes
 
     def run(self, reads: Sequence[Array], count: int) -> Run:
         """Each sample brings its own state, which is left as it is."""
@@ -52,12 +52,30 @@ class LayerProgram:
         probes = [np.empty((count, *p.shape), p.dtype) for p in self.probes]
         tallies = self.executable.program.run([*arrays.values(), *outputs, *probes], count)
         self.executable.events(tallies)
-        states = [array for tensor, array in arrays.items() if tensor.is_state]
-        spare = (
-            bits - (tallies[tally.offset // 8] if tallies else 0).bit_length()
-            for tally, bits in self._magnitudes
-        )
-        return Run(list(reads), outputs, states, probes, tallies, min(spare, default=None))
+        states = [arrays[tensor] for tensor in self.node.states]
+        return Run(list(reads), outputs, states, probes, tallies, self._headroom(tallies))
+
+    def run_in_order(self, values: "Values", state: Mapping[Tensor, Array]) -> Run:
+        """Each sample finds the state that the one before it left. `state` is advanced."""
+        node, count = self.node, values.count
+        reads = {tensor: values[tensor] for tensor in node.reads if not tensor.is_state}
+        outputs = [np.empty((count, *t.shape), t.dtype) for t in node.call.outputs]
+        # The state before the first sample, and after each.
+        history = {t: np.repeat(state[t][None], count + 1, axis=0) for t in node.states}
+        after, carried = [array[1:] for array in history.values()], [state[t] for t in history]
+        tallies = self._sequence.run([*reads.values(), *outputs, *after, *carried], count)
+        reads |= {tensor: array[:-1] for tensor, array in history.items()}
+        found = [reads[tensor] for tensor in node.reads]
+        return Run(found, outputs, after, [], tallies, self._headroom(tallies))
+
+    @functools.cached_property
+    def _sequence(self) -> Program:
+        """Its tallies lie as those of `executable` do."""
+        return self._network.plan_sequence(self.node, self.resolution, **self._modes).finish()
+
+    def _headroom(self, tallies: list[int] | None) -> int | None:
+        used = ((tallies[t.offset // 8] if tallies else 0, bits) for t, bits in self._magnitudes)
+        return min((bits - largest.bit_length() for largest, bits in used), default=None)
 
 
 class Values(dict[Tensor, Array]):
@@ -83,57 +101,25 @@ class Lane:
 
     def __init__(self, network: Network, programs: Sequence[LayerProgram]) -> None:
         self.programs = programs
-        fresh = zip(network.states, fresh_state(network), strict=True)
-        self._state = {tensor: array[None] for tensor, array in fresh}
+        self._state = dict(zip(network.states, fresh_state(network), strict=True))
 
     def run(self, values: Values, layers: slice = slice(None)) -> list[Run]:
         """Run those layers, and put their outputs in `values`."""
         runs = []
         for program in self.programs[layers]:
             node = program.node
-            reads = {tensor: values[tensor] for tensor in node.reads if not tensor.is_state}
-            if len(reads) == len(node.reads):
-                runs.append(program.run(list(reads.values()), values.count))
+            if node.states:
+                runs.append(program.run_in_order(values, self._state))
             else:
-                runs.append(_join([self._step(program, reads, k) for k in range(values.count)]))
+                runs.append(program.run([values[tensor] for tensor in node.reads], values.count))
             values.update(zip(node.call.outputs, runs[-1].outputs, strict=True))
-            values.update(zip(_states_of(node), runs[-1].states, strict=True))
+            values.update(zip(node.states, runs[-1].states, strict=True))
         return runs
-
-    def _step(self, program: LayerProgram, reads: Mapping[Tensor, Array], sample: int) -> Run:
-        known = self._state | {
-            tensor: array[sample : sample + 1] for tensor, array in reads.items()
-        }
-        run = program.run([known[tensor] for tensor in program.node.reads], 1)
-        self._state.update(zip(_states_of(program.node), run.states, strict=True))
-        return run
-
-
-def _states_of(node: Node) -> list[Tensor]:
-    return [tensor for tensor in node.reads if tensor.is_state]
-
-
-def _join(runs: Sequence[Run]) -> Run:
-    def joined(parts: Iterable[list[Array]]) -> list[Array]:
-        return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
-
-    return Run(
-        joined(run.reads for run in runs),
-        joined(run.outputs for run in runs),
-        joined(run.states for run in runs),
-        [],
-        functools.reduce(add_tallies, (run.tallies for run in runs)),
-        least(*(run.headroom for run in runs)),
-    )
-
-
-def least(*values: int | None) -> int | None:
-    return min((value for value in values if value is not None), default=None)
 
 
 def chunk_size(network: Network) -> int:
     """It depends on the network alone, so that sums come out the same on any workers."""
-    states = [tensor for node in network.nodes for tensor in _states_of(node)]
+    states = [tensor for node in network.nodes for tensor in node.states]
     if len(states) > len(network.states):
         # Layers that share a state must take turns sample by sample.
         return 1

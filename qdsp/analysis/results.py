@@ -155,7 +155,7 @@ class Comparison:
     output_from_exact: tuple[Difference, Difference]
     # Samples whose first output has its largest value elsewhere. None unless that is one vector.
     top1_changes: int | None
-    # The share of samples whose top-1 is the label. None without labels.
+    # The share of labelled samples whose top-1 is the label. None without labels.
     accuracy: tuple[float, float] | None
     layers: tuple[LayerComparison, ...]
     # For the layers that have local mismatches, the most final mismatches first.

@@ -10,7 +10,7 @@ import numpy as np
 from qdsp.errors import QdspTypeError, QdspValueError
 from qdsp.model.spool import Spool
 from qdsp.ops.arrays import as_array, as_data
-from qdsp.ops.checks import check_range
+from qdsp.ops.checks import check_range, require
 from qdsp.tensor import Array, Shape, Tensor
 
 
@@ -64,6 +64,7 @@ class Batch:
         if len(values) == 1 < len(tensors) and _is_iterable(values[0]):
             values = _spooled(dict(enumerate(tensors)), values[0])
         check_count(tensors, values)
+        require(tensors, "the model has no inputs, so there are no samples; call run")
         self._tensors = tensors
         self._values = [
             _sliceable(number, tensor, value, or_one)

@@ -33,6 +33,10 @@ class Node:
     moves_only: bool
 
     @property
+    def states(self) -> list[Tensor]:
+        return [tensor for tensor in self.reads if tensor.is_state]
+
+    @property
     def label(self) -> str:
         return f"layer {self.call.index} ({self.call.op})"
 
@@ -112,6 +116,15 @@ class Network:
         Every sample brings its own state here, which the run overwrites. `modes` are Plan's.
         """
         return self._plan([(node, resolution)], node.reads, node.call.outputs, (), **modes)
+
+    def plan_sequence(self, node: Node, resolution: Resolution, **modes: bool) -> Plan:
+        """One layer that carries its state from sample to sample.
+
+        Its arrays are its other reads, its outputs, its state after each sample, then its state.
+        """
+        inputs = [tensor for tensor in node.reads if not tensor.is_state]
+        outputs = (*node.call.outputs, *node.states)
+        return self._plan([(node, resolution)], inputs, outputs, node.states, **modes)
 
     def _plan(
         self,

@@ -10,8 +10,10 @@ import qdsp
 from qdsp.analysis.results import Bin, Blame
 from tests.analysis.audit import audit_call, audit_model, figures, figures_of, fresh_outputs
 from tests.analysis.samples import SINGLE, chain, digits, forked, saved, sums, with_state
-from tests.executorch.calls import example
+from tests.builders.tflite import Op, build
+from tests.executorch.calls import example, noise
 from tests.support import DATA, TFLITE_MODELS, assert_same_bits, needs_tflite_models
+from tests.tflite.draws import like
 from tests.tflite.product_cases import lstm, svdf
 
 pytestmark = pytest.mark.filterwarnings("ignore::qdsp.QdspWarning")
@@ -118,6 +120,7 @@ def test_top1_and_accuracy():
     for labels in ([1, 1, 0, 1], np.float32([[1], [1], [0], [1]])):
         c = qdsp.compare(model, xs, labels=labels, backends=SINGLE)
         assert (c.top1_changes, c.accuracy) == (1, (0.5, 0.75))
+    assert qdsp.compare(model, xs, labels=[1, -1, 0, -1], backends=SINGLE).accuracy == (0.5, 1.0)
     assert qdsp.compare(model, xs).accuracy is None
     assert qdsp.compare(qdsp.load(chain(0.25, width=1)), xs[:, :1]).top1_changes is None
 
@@ -164,6 +167,14 @@ def test_state_starts_fresh_and_is_left_alone(make, tmp_path):
     assert 0 < c.layers[0].local.mismatches < c.layers[0].accumulated.mismatches
 
 
+def test_state_as_an_output_and_state_that_layers_share(tmp_path):
+    op = svdf(np.random.default_rng(3), "int8")
+    (y,), xs = op.outputs, noise((9, *op.inputs[0].shape))
+    twin = Op("SVDF", op.inputs, [like(y, y.shape)], **op.options)
+    for data in (build(op, outputs=[y, op.inputs[4]]), build(op, twin)):
+        assert audit_model(saved(tmp_path, data), xs, backends=("reference", "exact")).mismatches
+
+
 def test_equal_backends_and_empty_calls_agree():
     model, xs, _ = digits(20)
     c = qdsp.compare(model, xs, backends=("hifi", qdsp.get_backend("hifi")))
@@ -204,6 +215,8 @@ XS = np.zeros((3, 2), np.int8)
         ([XS], {"label": [0, 0, 0]}, "no argument 'label'"),
         ([XS], {"labels": [0, 1]}, r"labels has shape \(2,\)"),
         ([XS], {"labels": [0, 1, 2]}, "2 classes"),
+        ([XS], {"labels": [0, 1, -2]}, "labels.* -2"),
+        ([XS], {"labels": [-1, -1, -1]}, "every sample"),
         ([XS], {"labels": [0, 1, 0.5]}, "fractions"),
         ([XS], {"labels": ["a", "b", "c"]}, "labels is"),
         ([XS], {"seed": 1}, "without inputs"),
