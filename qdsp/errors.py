@@ -1,5 +1,8 @@
 """Every error and warning that qdsp raises."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class QdspError(Exception):
     """Base of all qdsp errors. Each also derives from the builtin that fits."""
@@ -43,3 +46,12 @@ class OverflowWarning(QdspWarning):
 
 class DeviceWarning(QdspWarning):
     """The call meets an upstream defect, or something that the real runtime would not run."""
+
+
+@contextlib.contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Put `place` before the message of any qdsp error."""
+    try:
+        yield
+    except QdspError as error:
+        raise type(error)(f"{place}: {error}") from None

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from qdsp.analysis.records import from_plain, to_plain
-from qdsp.errors import FormatError, QdspValueError
+from qdsp.errors import FormatError, QdspValueError, naming
 from qdsp.files import PathLike, as_path, atomic_write, read_bytes
 from qdsp.limits import MAX_TEXT_BYTES
-from qdsp.ops.direct import naming
 
 FORMAT, VERSION = "qdsp-comparison", 1
 

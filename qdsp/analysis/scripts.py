@@ -16,7 +16,7 @@ from qdsp.analysis.replay import LayerProgram
 from qdsp.analysis.subject import Subject, call_subject
 from qdsp.errors import QdspError
 from qdsp.model.network import Node
-from qdsp.ops.direct import PUBLIC, bind_function
+from qdsp.ops.binding import PUBLIC, bind_function
 from qdsp.registry import Backend, Resolution, get_backend
 from qdsp.tensor import Array, Tensor
 

@@ -11,8 +11,8 @@ from qdsp.model.graph import Graph, Layer
 from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, network_of, path_of
 from qdsp.model.network import Network
+from qdsp.ops.binding import Bound, bind_function
 from qdsp.ops.checks import check_range, require
-from qdsp.ops.direct import Bound, bind_function
 from qdsp.registry import Backend, current_backend
 
 _RANDOM_SAMPLES = 100

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.errors import FormatError, QdspError, UnsupportedError
+from qdsp.errors import FormatError, QdspError, UnsupportedError, naming
 from qdsp.model.graph import Graph, Layer
 from qdsp.native.arguments import Buffer
-from qdsp.ops.catalog import operators
+from qdsp.ops.catalog import check_overrides, operators
 from qdsp.ops.checks import require
 from qdsp.ops.definition import Computation, Operator
-from qdsp.ops.direct import check_overrides, naming
 from qdsp.ops.layout import copy
 from qdsp.ops.plan import Plan
 from qdsp.registry import Backend, Call, Options, Resolution, Rules

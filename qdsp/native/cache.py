@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import os
 import struct
+import sys
 from pathlib import Path
 
 import llvmlite
@@ -25,7 +26,7 @@ _COMPILED_FOLDERS = ("arith", "kernels", "native")
 def _environment_digest() -> str | None:
     sources = sorted(path for f in _COMPILED_FOLDERS for path in (_PACKAGE / f).rglob("*.py"))
     settings = (numba.config.BOUNDSCHECK, numba.config.OPT, numba.config.LOOP_VECTORIZE)
-    versions = (numba.__version__, llvmlite.__version__)
+    versions = (sys.hexversion, numba.__version__, llvmlite.__version__)
     digest = hashlib.sha256(repr((versions, settings, MACHINE, ISA.name)).encode())
     for path in sources:
         digest.update(path.read_bytes())

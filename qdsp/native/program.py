@@ -13,17 +13,27 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from qdsp.arith.jit import KERNEL
-from qdsp.native.arguments import ALIGNMENT, FIRST_ARRAY, SCRATCH, TALLIES, aligned_empty, flatten
+from qdsp.native.arguments import (
+    ALIGNMENT,
+    CONSTANTS,
+    FIRST_ARRAY,
+    SCRATCH,
+    TALLIES,
+    aligned_empty,
+    flatten,
+)
 from qdsp.native.compiler import entry
 from qdsp.tensor import Array
 
 # NumPy's C struct for an array has the data pointer right after Python's object header.
 _DATA_FIELD = object.__basicsize__
+_FIRST_ITEM = tuple.__basicsize__
 # A thread keeps a workspace up to this size between runs.
 _KEPT_BYTES = 32 << 20
 # The words that start a workspace. The first two are the adapter's: the loop, and its argument.
 # After the bases come the tallies, and then the scratch memory.
-_LOOP, _WORKSPACE, _STATUS, _CODE, _SAMPLES, _BASES = range(6)
+_LOOP, _WORKSPACE, _STATUS, _CODE, _SAMPLES, _ARRAYS, _BASES = range(7)
+_write_request = struct.Struct("3q").pack_into
 _QUIET, _COUNTED, _OUT_OF_BOUNDS = range(3)
 
 
@@ -50,12 +60,14 @@ def _loop(address: int) -> None:
     workspace, bases_address = _words_at(address), address + 8 * _BASES
     code, bases = _words_at(workspace[_CODE]), _words_at(bases_address)
     array_count, tally_count, call_count, scratch_offset = code[0], code[1], code[2], code[3]
+    bases[CONSTANTS] = 0
     bases[SCRATCH] = address + scratch_offset
     bases[TALLIES] = bases_address + 8 * (FIRST_ARRAY + array_count)
     tallies = _words_at(bases[TALLIES])
-    # Python passed the arrays' identities, which is much quicker than asking for their addresses.
+    # Python passed a tuple's identity, which is much quicker than asking arrays for addresses.
+    arrays = _words_at(workspace[_ARRAYS] + _FIRST_ITEM)
     for i in range(array_count):
-        bases[FIRST_ARRAY + i] = _words_at(bases[FIRST_ARRAY + i] + _DATA_FIELD)[0]
+        bases[FIRST_ARRAY + i] = _words_at(arrays[i] + _DATA_FIELD)[0]
     for i in range(tally_count):
         tallies[i] = 0
     workspace[_STATUS] = _QUIET
@@ -110,7 +122,7 @@ class Program:
         self._tallies = slice(first_tally, first_tally + tally_count)
         scratch_offset = -(-8 * self._tallies.stop // ALIGNMENT) * ALIGNMENT
         self._size = scratch_offset + scratch_bytes
-        self._write_request = struct.Struct(f"{first_tally - _CODE}q").pack_into
+        self._array_count = len(strides)
 
         words = np.array([word for _, arguments in calls for word in arguments], np.int64)
         code = [len(strides), tally_count, len(calls), scratch_offset, *strides]
@@ -129,8 +141,9 @@ class Program:
             workspace = _Workspace(self._size)
             if self._size <= _KEPT_BYTES:
                 _thread.workspace = workspace
-        words = workspace.words
-        self._write_request(words, 8 * _CODE, self._code, samples, 0, 0, 0, *map(id, arrays))
+        words, arrays = workspace.words, tuple(arrays)
+        assert len(arrays) == self._array_count
+        _write_request(words, 8 * _CODE, self._code, samples, id(arrays))
         workspace.launch()
         if words[_STATUS] == _QUIET:
             return None

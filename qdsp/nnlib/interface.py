@@ -8,11 +8,10 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol
 import numpy as np
 
 from qdsp.arith.steps import INT32_MAX, INT32_MIN
-from qdsp.errors import QdspTypeError
+from qdsp.errors import QdspTypeError, naming
 from qdsp.ops.arrays import as_array, as_data
 from qdsp.ops.checks import check_range, require
 from qdsp.ops.definition import Operator
-from qdsp.ops.direct import naming
 from qdsp.registry import Backend, current_backend
 from qdsp.tensor import Array
 

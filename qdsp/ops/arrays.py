@@ -7,6 +7,9 @@ import numpy as np
 from qdsp.errors import QdspTypeError, QdspValueError
 from qdsp.tensor import Array, Tensor, named_dtype
 
+# The bits of `array.flags.num` for C-contiguous and aligned: quicker to test than two flags.
+READABLE = 0x101
+
 
 def as_array(name: str, value: Any) -> Array:
     """A C-contiguous, aligned array in the machine's byte order; a copy only where needed."""

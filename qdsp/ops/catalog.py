@@ -4,7 +4,9 @@ import functools
 import importlib
 import pkgutil
 
+from qdsp.errors import QdspValueError
 from qdsp.ops.definition import OPERATORS, Operator, Runtime
+from qdsp.registry import Backend
 
 _PACKAGES = {"executorch": ("executorch", "aten"), "tflite": ("tflite",)}
 
@@ -23,3 +25,13 @@ def operators(runtime: Runtime | None = None) -> dict[str, Operator]:
     for name in runtimes:
         _import_packages(name)
     return {name: found for name, found in OPERATORS.items() if found.runtime in runtimes}
+
+
+def check_overrides(backend: Backend, layer_count: int) -> None:
+    """An override that can match nothing is a mistake, and must not pass in silence."""
+    for key in backend.overrides:
+        if isinstance(key, int) and key >= layer_count:
+            raise QdspValueError(f"overrides names layer {key}; give 0 to {layer_count - 1}")
+        if isinstance(key, str) and key not in operators():
+            known = ", ".join(sorted(operators()))
+            raise QdspValueError(f"overrides names the operator {key!r}; the operators are {known}")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from qdsp.ops.direct import bind_function
+from qdsp.ops.binding import bind_function
 from qdsp.registry import BackendLike, Resolution, current_backend
 
 

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from qdsp.native.arguments import Buffer
 from qdsp.ops.accumulate import accumulate
+from qdsp.ops.binding import public
 from qdsp.ops.checks import check_range, check_rank, check_scale, check_zero_point, require
 from qdsp.ops.definition import Computation, Data, Ints, Operator, operator
-from qdsp.ops.direct import public, run
+from qdsp.ops.direct import run
 from qdsp.ops.executorch.geometry import pair, window_over
 from qdsp.ops.executorch.linear import bias_values, check_operands
 from qdsp.ops.executorch.quantization import check_quantization

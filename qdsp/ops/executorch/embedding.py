@@ -12,9 +12,10 @@ from qdsp.arith.vector import LANES
 from qdsp.errors import QdspTypeError
 from qdsp.kernels.embedding import dequantize_rows
 from qdsp.native.arguments import Buffer, Operand
+from qdsp.ops.binding import public
 from qdsp.ops.checks import BYTES, as_dtype, check_rank, check_shape, check_type, require
 from qdsp.ops.definition import Computation, Data, Operator, operator
-from qdsp.ops.direct import public, run
+from qdsp.ops.direct import run
 from qdsp.ops.layout import fill, gather
 from qdsp.ops.plan import Plan
 from qdsp.registry import BackendLike

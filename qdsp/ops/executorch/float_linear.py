@@ -8,10 +8,12 @@ from qdsp.arith.steps import Offset
 from qdsp.native.arguments import Buffer
 from qdsp.ops.accumulate import sums
 from qdsp.ops.arrays import check_out
+from qdsp.ops.binding import public
 from qdsp.ops.checks import check_rank, check_shape, check_type, constant, require
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.direct import prepare, public, run
+from qdsp.ops.direct import run
 from qdsp.ops.plan import Plan
+from qdsp.ops.prepared import prepare
 from qdsp.ops.product import Product
 from qdsp.registry import BackendLike, current_backend
 from qdsp.tensor import Array, Tensor
@@ -34,14 +36,14 @@ def linear_scratch_example(
     """
     if scratch is None:
         return run(_linear, (input, weight, bias), backend, out)
-    executable, result, arrays = prepare(_linear, (input, weight, None), current_backend(backend))
-    check_out("scratch", scratch, result)
+    unbiased, arrays = prepare(_linear, (input, weight, None), current_backend(backend))
+    check_out("scratch", scratch, unbiased.result)
     require(
         not (isinstance(out, np.ndarray) and np.shares_memory(out, scratch)),
         "scratch overlaps out; give two separate arrays",
     )
-    product = np.empty(result.shape, result.dtype)
-    executable.program.run([*arrays, product])
+    product = unbiased.new_result()
+    unbiased.executable.program.run([*arrays, product])
     out = run(_linear, (input, weight, bias), backend, out)
     scratch[...] = product
     return out

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from qdsp.arith.steps import INT32_MAX, INT32_MIN
 from qdsp.native.arguments import Buffer
 from qdsp.ops.accumulate import accumulate
+from qdsp.ops.binding import public
 from qdsp.ops.checks import (
     check_multiplier,
     check_range,
@@ -20,7 +21,7 @@ from qdsp.ops.checks import (
     require,
 )
 from qdsp.ops.definition import OPERATORS, Computation, Data, PerOutput, operator
-from qdsp.ops.direct import public, run, run_by_rows
+from qdsp.ops.direct import run, run_by_rows
 from qdsp.ops.layout import transposed as transposed_operand
 from qdsp.ops.plan import Plan
 from qdsp.ops.product import Product

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from qdsp.arith.statistics import Float32Statistics, Float64Statistics, MixedStatistics
 from qdsp.kernels.normalization import layer_norm
 from qdsp.native.arguments import Buffer
+from qdsp.ops.binding import public
 from qdsp.ops.checks import (
     BYTES,
     as_axis,
@@ -18,7 +19,7 @@ from qdsp.ops.checks import (
     require,
 )
 from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.direct import public, run
+from qdsp.ops.direct import run
 from qdsp.ops.executorch.quantization import check_quantization, quantize_to
 from qdsp.ops.plan import Plan
 from qdsp.ops.scaling import dequantize_stage, rescale

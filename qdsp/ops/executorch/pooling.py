@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from qdsp.arith.stage import PerChannel
 from qdsp.arith.steps import Add, Maximum, Times
 from qdsp.native.arguments import Buffer
+from qdsp.ops.binding import public
 from qdsp.ops.checks import BYTES, check_range, check_rank, check_type, check_zero_point
 from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.direct import public, run
+from qdsp.ops.direct import run
 from qdsp.ops.executorch.geometry import pair, window_over
 from qdsp.ops.layout import channel_last_result, copy, transposed
 from qdsp.ops.plan import Plan

@@ -11,9 +11,10 @@ from qdsp.arith.stage import PerChannel, Stage
 from qdsp.arith.steps import AddBias, Cast
 from qdsp.errors import QdspTypeError
 from qdsp.native.arguments import Buffer
+from qdsp.ops.binding import public
 from qdsp.ops.checks import as_dtype, check_scale, check_type, check_zero_point
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.direct import public, run
+from qdsp.ops.direct import run
 from qdsp.ops.plan import Plan
 from qdsp.ops.scaling import dequantize_stage, rescale
 from qdsp.registry import BackendLike, Rescale, Scale
