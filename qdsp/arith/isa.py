@@ -30,8 +30,14 @@ class InstructionSet:
     # Panels of 16 outputs that fit the registers, at six rows each.
     panels: int = 1
 
+    @property
+    def is_x86(self) -> bool:
+        return self.instruction.startswith("llvm.x86")
+
 
 _AVX2 = InstructionSet("avx2", ("avx2",), np.int16, "llvm.x86.avx2.pmadd.wd", 8)
+# What x86 has for 16-bit activations, by the lanes of its registers.
+_WORDS = {8: _AVX2, 16: replace(_AVX2, instruction="llvm.x86.avx512.pmaddw.d.512", width=16)}
 
 # Best first.
 INSTRUCTION_SETS = (
@@ -85,7 +91,7 @@ def emit_dot(
     if activations.type.element == _I16:
         weights = builder.sext(weights, activations.type)
         # 16-bit models have 16-bit activations even where 8-bit ones take another instruction.
-        isa = _AVX2 if isa.instruction.startswith("llvm.x86") else INSTRUCTION_SETS[-1]
+        isa = _WORDS[isa.width] if isa.is_x86 else INSTRUCTION_SETS[-1]
     if not isa.instruction:
         return _portable_dot(builder, sums, activations, weights, signed)
     registers = LANES // isa.width

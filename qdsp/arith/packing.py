@@ -33,7 +33,7 @@ def store_rounded_bytes(
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         values = join(builder, cgutils.unpack_tuple(builder, args[2]))
         halves = _limit(builder, "<", values, _REACH)
-        narrow = _x86_bytes if ISA.instruction.startswith("llvm.x86") else _portable_bytes
+        narrow = _x86_bytes if ISA.is_x86 else _portable_bytes
         result = narrow(builder, halves, builder.trunc(args[3], _I16), out.dtype.signed)
         items = span(context, builder, out, args[0], args[1], 4 * LANES)
         with builder.if_else(args[4]) as (streamed, cached):

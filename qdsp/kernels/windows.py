@@ -9,6 +9,7 @@ reason given in `matmul`.
 from numba import njit
 
 from qdsp.arith.jit import KERNEL
+from qdsp.arith.lanewise import add_products, to_channel_order, to_sum_order
 from qdsp.arith.memory import load_whole, store_whole
 from qdsp.arith.stage import Stage, apply
 from qdsp.arith.vector import LANES, cast
@@ -24,21 +25,22 @@ def depthwise_sums(
 ) -> None:
     """Each channel reads its own input channel."""
     for channel in range((channels - 1) // LANES * LANES, -1, -LANES):
+        initial = to_sum_order(load_whole(start, channel), x, weights)
         for m in range(0, rows.size, POSITIONS):
-            a = b = c = d = load_whole(start, channel)
+            a = b = c = d = initial
             first, second, third, fourth = rows[m], rows[m + 1], rows[m + 2], rows[m + 3]
             at = channel * taps.size
             for tap in taps:
-                weight = cast(load_whole(weights, at), start)
-                a += cast(load_whole(x, first + channel + tap), start) * weight
-                b += cast(load_whole(x, second + channel + tap), start) * weight
-                c += cast(load_whole(x, third + channel + tap), start) * weight
-                d += cast(load_whole(x, fourth + channel + tap), start) * weight
+                weight = load_whole(weights, at)
+                a = add_products(a, load_whole(x, first + channel + tap), weight)
+                b = add_products(b, load_whole(x, second + channel + tap), weight)
+                c = add_products(c, load_whole(x, third + channel + tap), weight)
+                d = add_products(d, load_whole(x, fourth + channel + tap), weight)
                 at += LANES
-            store_whole(sums, m * channels + channel, a)
-            store_whole(sums, (m + 1) * channels + channel, b)
-            store_whole(sums, (m + 2) * channels + channel, c)
-            store_whole(sums, (m + 3) * channels + channel, d)
+            store_whole(sums, m * channels + channel, to_channel_order(a, x, weights))
+            store_whole(sums, (m + 1) * channels + channel, to_channel_order(b, x, weights))
+            store_whole(sums, (m + 2) * channels + channel, to_channel_order(c, x, weights))
+            store_whole(sums, (m + 3) * channels + channel, to_channel_order(d, x, weights))
 
 
 @njit(**KERNEL)

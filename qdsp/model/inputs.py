@@ -9,7 +9,7 @@ import numpy as np
 
 from qdsp.errors import QdspTypeError, QdspValueError
 from qdsp.model.spool import Spool
-from qdsp.ops.arrays import as_array, as_data
+from qdsp.ops.arrays import READABLE, as_array, as_data
 from qdsp.ops.checks import check_range, require
 from qdsp.tensor import Array, Shape, Tensor
 
@@ -27,6 +27,13 @@ def fits(shape: Shape, tensor: Tensor) -> bool:
 
 
 def one_sample(number: int, tensor: Tensor, value: Any) -> Array:
+    if (
+        type(value) is np.ndarray
+        and value.dtype is tensor.dtype
+        and value.shape == tensor.shape
+        and value.flags.num & READABLE == READABLE
+    ):
+        return value
     name = f"input {number}"
     array = _typed(name, tensor, value)
     if not fits(array.shape, tensor):

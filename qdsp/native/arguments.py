@@ -70,13 +70,6 @@ def aligned_empty(shape: Shape, dtype: Any) -> Array:
     return memory[first : first + size].view(dtype).reshape(shape)
 
 
-def aligned_copy(array: Array) -> Array:
-    """For a constant that is read as vectors, which are slower if they straddle two lines."""
-    copy = aligned_empty(array.shape, array.dtype)
-    copy[...] = array
-    return copy
-
-
 def flatten(value: Any, words: list[int], constants: list[Array]) -> Any:
     """Append `value` as Numba's calling convention orders it, and describe its type.
 

@@ -64,6 +64,9 @@ def _on_common_scale(a: Tensor, b: Tensor, join: Any, activation: str, y: Tensor
         def align(scale: float, zero_point: int) -> Stage:
             if real:
                 return (Dequantize(np.int32(zero_point), np.float64(scale)),)
+            if 2 * scale == common and not plan.rules.custom:
+                # A factor of one half leaves nothing to round.
+                return (Center(zero_point, bits - 1),)
             to_common = Rescale.to(np.int32, Scale(scale, divisor=common))
             return (Center(zero_point, bits), *rescale_stage(plan, to_common, np.int32))
 
