@@ -1,4 +1,4 @@
-"""Every tile remainder and the extreme operands. test_instruction_sets.py repeats this per set."""
+"""What differs between instruction sets. test_instruction_sets.py repeats this for each."""
 
 import itertools
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qdsp
-from qdsp.ops.long_arrays import LONG, PAST_CACHE_BYTES
+from qdsp.ops.mapping import LONG, MANY, PAST_CACHE_BYTES
 from tests.executorch.calls import (
     HIFI,
     REFERENCE,
@@ -22,16 +22,19 @@ from tests.support import DATA, assert_same_bits
 MULTIPLIER = 1_518_500_250
 
 
+def rounded_twice(sums, multiplier, shift, zero_point, dtype):
+    high = (sums * multiplier + 2**30) >> 31
+    scaled = np.sign(high) * ((np.abs(high) + (1 << shift >> 1)) >> shift)
+    return (scaled + zero_point).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
 def assert_linear(x, weight, x_zero, weight_zero, shift):
     """The bias cancels the first row's sums, so that an error of 1 in them shows at shift 0."""
     sums = (x.astype(np.int64) - x_zero) @ (weight.astype(np.int64) - weight_zero).T
     bias = (50 - sums[0]).astype(np.int32)
-    high = ((sums + bias) * MULTIPLIER + 2**30) >> 31
-    scaled = np.sign(high) * ((np.abs(high) + (1 << shift >> 1)) >> shift)
-    limits = np.iinfo(x.dtype)
-    expected = (scaled + 100).clip(limits.min, limits.max).astype(x.dtype)
+    wanted = rounded_twice(sums + bias, MULTIPLIER, shift, 100, x.dtype)
     numbers = (x_zero, weight_zero, MULTIPLIER, -shift, 100)
-    assert_same_bits(qdsp.quantized_linear(x, weight, bias, *numbers, backend="hifi"), expected)
+    assert_same_bits(qdsp.quantized_linear(x, weight, bias, *numbers, backend="hifi"), wanted)
 
 
 @pytest.mark.parametrize(("dtype", "weight_zero"), [(np.int8, 0), (np.uint8, 131)])
@@ -61,6 +64,25 @@ def test_convolution(channels, groups, stride):
     op, outputs = "quantized_conv2d_nchw", max(groups, 19 * (groups == 1))
     tensors = convolution_tensors(op, 1, channels, outputs, groups, (5, 7), (3, 3))
     check(op, HIFI, example(op, **tensors, padding=[1, 1], stride=[stride] * 2))
+
+
+@pytest.mark.parametrize("outputs", [3, 37, 80])
+def test_per_channel_stages_across_many_vectors(outputs):
+    x, weight = noise((MANY // outputs + 7, 5)), noise((outputs, 5), seed=1)
+    multipliers = noise(outputs, np.int32) // 4 + np.int32(3 << 29)
+    shifts = np.resize(np.int32([-1, -7, -8, -9]), outputs)
+    args = example("quantized_linear", src=x, weight=weight, bias=None)
+    check(
+        "quantized_linear", REFERENCE, args | {"out_multiplier": multipliers, "out_shift": shifts}
+    )
+
+    out, sums = np.empty((len(x), outputs), np.int8), x.astype(np.int64) @ weight.T
+    sizes = (outputs, 5, 5, len(x), 5, outputs, 1)
+    status = qdsp.nnlib.xa_nn_matmul_per_chan_sym8sxasym8s_asym8s(
+        out.ravel(), weight.ravel(), x.ravel(), None, *sizes, 0, multipliers, shifts, -9
+    )
+    assert status == 0
+    assert_same_bits(out, rounded_twice(sums, multipliers, -shifts, -9, np.int8))
 
 
 def test_a_recorded_network():

@@ -75,24 +75,32 @@ class DoubleRounding(NamedTuple):
         return clamp(shift_right_away(product, count, half), self.low, self.high) + self.zero_point
 
 
-@step
-class DoubleRoundingToBytes(NamedTuple):
-    """DoubleRounding for 8-bit results and right shifts of at least 1, finished in 16-bit lanes.
+# For 8-bit results and right shifts of at least 1, these two steps are a faster DoubleRounding.
 
-    `shift` is the right shift less one, so that the value keeps one bit to round on.
-    """
+
+@step
+class MultiplyToHalves(NamedTuple):
+    """`shift` is the right shift less one, so that the value keeps one bit to round on."""
 
     multiplier: Any
     shift: Any
     nudge: int
-    low: int
-    high: int
-    zero_point: int
 
     def apply(self, x: Vec, at: Position) -> Vec:
         product = high_multiply(x, per_channel(self.multiplier, at), self.nudge)
         # One less for a negative value turns ties upward into ties away from zero.
-        halves = (product + (product >> 31)) >> per_channel(self.shift, at)
+        return (product + (product >> 31)) >> per_channel(self.shift, at)
+
+
+@step
+class HalvesToBytes(NamedTuple):
+    """Halve, ties upward, in 16-bit lanes."""
+
+    low: int
+    high: int
+    zero_point: int
+
+    def apply(self, halves: Vec, _at: Position) -> Vec:
         narrow = clamp(saturate_to_int16(halves), 2 * self.low, 2 * self.high)
         return cast((narrow + (2 * self.zero_point + 1)) >> 1, np.int32)
 

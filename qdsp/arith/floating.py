@@ -72,7 +72,7 @@ class RoundAway(NamedTuple):
 
 
 @step
-class RoundHalvesToBytes(NamedTuple):
+class FloatHalvesToBytes(NamedTuple):
     """RoundAway of x / 2 for 8-bit results, finished on whole halves in 16-bit lanes."""
 
     low: int

@@ -1,4 +1,4 @@
-"""Rounds 64 floats to bytes at once. Packing two registers into one halves the work each time."""
+"""Finishes 64 results at once. Packing two registers into one halves the work that is left."""
 
 from typing import Any
 
@@ -22,75 +22,104 @@ _X86 = {
 
 
 @intrinsic
-def store_rounded_bytes(
-    _typing: Any, out: Any, index: Any, vectors: Any, zero_point: Any, streaming: Any
+def store_halved(
+    _typing: Any,
+    out: Any,
+    index: Any,
+    vectors: Any,
+    low: Any,
+    high: Any,
+    zero_point: Any,
+    streaming: Any,
 ) -> Any:
-    """Halve four float32 vectors, round ties away from zero, add the zero point, and store.
+    """HalvesToBytes of four int32 vectors, or FloatHalvesToBytes of four float32 ones, stored.
 
-    Results saturate, and NaN gives the type's maximum. `streaming` is as `store_past_cache`.
+    With `streaming`, the index is aligned and the store is as `store_past_cache`.
     """
+    from_floats, signed = vectors.dtype.dtype == types.float32, out.dtype.signed
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        values = join(builder, cgutils.unpack_tuple(builder, args[2]))
-        halves = _limit(builder, "<", values, _REACH)
-        narrow = _x86_bytes if ISA.is_x86 else _portable_bytes
-        result = narrow(builder, halves, builder.trunc(args[3], _I16), out.dtype.signed)
-        items = span(context, builder, out, args[0], args[1], 4 * LANES)
-        with builder.if_else(args[4]) as (streamed, cached):
+        array, at, parts, least, most, zero, streams = args
+        halves = join(builder, cgutils.unpack_tuple(builder, parts))
+        if from_floats:
+            halves = _truncate(builder, halves)
+
+        def halve(words: Any) -> Any:
+            return _halve(builder, words, builder.trunc(zero, _I16), from_floats)
+
+        result = (_packed if ISA.is_x86 else _narrowed)(builder, halves, halve, signed)
+        for symbol, end in (("<", most), (">", least)):
+            result = _limit(builder, symbol, result, builder.add(end, zero), signed)
+        items = span(context, builder, out, array, at, result.type.count)
+        with builder.if_else(streams) as (streamed, cached):
             with streamed:
                 past_cache(builder, builder.store(result, items, align=LANES))
             with cached:
                 builder.store(result, items, align=1)
 
-    return types.none(out, types.int64, vectors, types.int64, types.boolean), emit
+    numbers = (types.int64,) * 3
+    return types.none(out, types.int64, vectors, *numbers, types.boolean), emit
 
 
-def _like(builder: Any, vector: Any, value: int) -> Any:
-    return repeat(builder, vector.type.element(value), vector.type.count)
+def _like(builder: Any, vector: Any, value: Any) -> Any:
+    lane = vector.type.element
+    scalar = lane(value) if isinstance(value, int) else builder.trunc(value, lane)
+    return repeat(builder, scalar, vector.type.count)
 
 
-def _limit(builder: Any, symbol: str, vector: Any, limit: int) -> Any:
-    is_integer = isinstance(vector.type.element, ir.IntType)
-    compare = builder.icmp_signed if is_integer else builder.fcmp_ordered
+def _limit(builder: Any, symbol: str, vector: Any, limit: Any, signed: bool = True) -> Any:
+    """The lanes for which `lane symbol limit` holds, and `limit` in the others."""
+    compare = builder.icmp_signed if signed else builder.icmp_unsigned
+    if not isinstance(vector.type.element, ir.IntType):
+        compare = builder.fcmp_ordered
     limits = _like(builder, vector, limit)
     return builder.select(compare(symbol, vector, limits), vector, limits)
 
 
-def _round(builder: Any, halves: Any, zero_point: Any) -> Any:
-    """From truncated halves in 16 bits to whole numbers. Saturating, since one may be -2^15."""
-    count, one = halves.type.count, _like(builder, halves, 1)
-    offset = builder.add(builder.shl(repeat(builder, zero_point, count), one), one)
-    offset = builder.add(offset, builder.ashr(halves, _like(builder, halves, 15)))
-    moved = call_llvm(builder, f"llvm.sadd.sat.v{count}i16", halves.type, halves, offset)
-    return builder.ashr(moved, one)
-
-
-def _portable_bytes(builder: Any, halves: Any, zero_point: Any, signed: bool) -> Any:
-    count, low = halves.type.count, -128 if signed else 0
-    words = builder.fptosi(_limit(builder, ">", halves, -_REACH), ir.VectorType(_I16, count))
-    rounded = _limit(builder, ">", _round(builder, words, zero_point), low)
-    return builder.trunc(_limit(builder, "<", rounded, low + 255), ir.VectorType(_I8, count))
-
-
-def _x86_bytes(builder: Any, halves: Any, zero_point: Any, signed: bool) -> Any:
-    width = ISA.width
-    truncate, packing = _X86[width]
-    register = ir.VectorType(_I32, width)
+def _truncate(builder: Any, floats: Any) -> Any:
+    """To int32. NaN becomes large."""
+    floats = _limit(builder, "<", floats, _REACH)
+    if not ISA.is_x86:
+        floats = _limit(builder, ">", floats, -_REACH)
+        return builder.fptosi(floats, ir.VectorType(_I32, floats.type.count))
+    name, register = _X86[ISA.width][0], ir.VectorType(_I32, ISA.width)
     # AVX-512's form also takes a fallback, a mask and a rounding mode.
-    extra = (register(None), _I16(-1), _I32(4)) if width == 16 else ()
+    extra = (register(None), _I16(-1), _I32(4)) if ISA.width == 16 else ()
+    parts = split(builder, floats, ISA.width)
+    return join(builder, [call_llvm(builder, name, register, part, *extra) for part in parts])
+
+
+def _halve(builder: Any, words: Any, zero_point: Any, truncated: bool) -> Any:
+    """(words + 1) >> 1, plus the zero point. A truncated negative value is first made one less."""
+    one = _like(builder, words, 1)
+    offset = builder.add(builder.shl(_like(builder, words, zero_point), one), one)
+    if truncated:
+        offset = builder.add(offset, builder.ashr(words, _like(builder, words, 15)))
+    name = f"llvm.sadd.sat.v{words.type.count}i16"
+    return builder.ashr(call_llvm(builder, name, words.type, words, offset), one)
+
+
+def _narrowed(builder: Any, halves: Any, halve: Any, signed: bool) -> Any:
+    def saturate(vector: Any, lane: Any, low: int) -> Any:
+        vector = _limit(builder, ">", _limit(builder, "<", vector, low + 2**lane.width - 1), low)
+        return builder.trunc(vector, ir.VectorType(lane, vector.type.count))
+
+    return saturate(halve(saturate(halves, _I16, -(2**15))), _I8, -128 if signed else 0)
+
+
+def _packed(builder: Any, halves: Any, halve: Any, signed: bool) -> Any:
+    """`_narrowed` with x86's packing instructions."""
+    width = ISA.width
 
     def pack(name: str, lane: Any, parts: list[Any]) -> list[Any]:
-        packed = ir.VectorType(lane, 32 * width // lane.width)
+        result = ir.VectorType(lane, 32 * width // lane.width)
         pairs = zip(parts[::2], parts[1::2], strict=True)
-        return [call_llvm(builder, packing.format(name), packed, *pair) for pair in pairs]
+        return [call_llvm(builder, _X86[width][1].format(name), result, *pair) for pair in pairs]
 
-    ints = [
-        call_llvm(builder, truncate, register, p, *extra) for p in split(builder, halves, width)
-    ]
-    words = [_round(builder, part, zero_point) for part in pack("packssdw", _I16, ints)]
+    words = [halve(part) for part in pack("packssdw", _I16, split(builder, halves, width))]
     packed = pack("packsswb" if signed else "packuswb", _I8, words)
     # Packing works within 128 bits, which leaves groups of four bytes dealt out in turn.
     order = [4 * block + source for source in range(4) for block in range(width // 4)]
-    groups = [builder.bitcast(part, register) for part in packed]
+    groups = [builder.bitcast(part, ir.VectorType(_I32, width)) for part in packed]
     ordered = join(builder, [shuffle(builder, part, part, order) for part in groups])
     return builder.bitcast(ordered, ir.VectorType(_I8, halves.type.count))

@@ -291,6 +291,8 @@ def has_nan(_typing: Any, vectors: Any) -> Any:
     """Of a tuple of vectors; expected to be false. An unordered comparison looks at two halves."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        if not isinstance(vectors.dtype.dtype, types.Float):
+            return cgutils.false_bit
         lanes = join(builder, cgutils.unpack_tuple(builder, args[0]))
         half = lanes.type.count // 2
         unordered = builder.fcmp_unordered("uno", *split(builder, lanes, half))

@@ -13,7 +13,7 @@ from qdsp.arith.memory import (
     store_past_cache,
     store_whole,
 )
-from qdsp.arith.packing import store_rounded_bytes
+from qdsp.arith.packing import store_halved
 from qdsp.arith.stage import Pipeline, Position, Stage, apply
 from qdsp.arith.vector import LANES, Vec, bits_of, count_bits, has_nan
 from qdsp.tensor import Array
@@ -27,13 +27,19 @@ def _advance(channel: int, step: int, channels: int) -> int:
     return channel - channels if channel >= channels else channel
 
 
+@njit(**INLINE)
+def _staged(x: Array, i: int, stage: Stage, channel: int) -> Vec:
+    prefetch(x, i)
+    return apply(stage, load_whole(x, i), Position(channel, LANES))
+
+
 @njit(**KERNEL)
-def transform(x: Array, pipeline: Pipeline, out: Array) -> None:
-    """out[i] = stage(x[i])."""
+def transform(x: Array, pipeline: Pipeline, first: int, out: Array) -> None:
+    """out[i] = stage(x[i]) from `first` on, which is a multiple of 16."""
     stage, channels = pipeline
-    channel, step = 0, LANES % channels
+    channel, step = first % channels, LANES % channels
     whole = out.size // LANES * LANES
-    for i in range(0, whole, LANES):
+    for i in range(first, whole, LANES):
         store_whole(out, i, apply(stage, load_whole(x, i), Position(channel, LANES)))
         channel = _advance(channel, step, channels)
     if whole < out.size:
@@ -48,39 +54,41 @@ def transform_long(x: Array, stage: Stage, past_cache: bool, out: Array) -> None
     store_whole(out, 0, apply(stage, load_whole(x, 0), Position(0, first)))
     if past_cache:
         for i in range(first, end, LANES):
-            store_past_cache(out, i, _staged(x, i, stage))
+            store_past_cache(out, i, _staged(x, i, stage, 0))
         fence()
     else:
         for i in range(first, end, LANES):
-            store_whole(out, i, _staged(x, i, stage))
+            store_whole(out, i, _staged(x, i, stage, 0))
     if end < out.size:
         store(out, end, apply(stage, load(x, end), Position(0, out.size - end)))
 
 
-@njit(**INLINE)
-def _staged(x: Array, i: int, stage: Stage) -> Vec:
-    prefetch(x, i)
-    return apply(stage, load_whole(x, i), Position(0, LANES))
-
-
 @njit(**KERNEL)
 def round_to_bytes(
-    x: Array, stage: Stage, zero_point: int, nans: Array, past_cache: bool, out: Array
+    x: Array,
+    to_halves: Pipeline,
+    low: int,
+    high: int,
+    zero_point: int,
+    nans: Array,
+    past_cache: bool,
+    out: Array,
 ) -> None:
-    """`transform_long` that ends in RoundHalvesToBytes, over the whole range of `out`.
-
-    `out` has a multiple of BYTES_AT_ONCE values.
-    """
+    """`transform` with HalvesToBytes or its float form built in, on a multiple of BYTES_AT_ONCE."""
+    stage, channels = to_halves
+    channel, step = 0, LANES % channels
     streaming = past_cache and items_to_boundary(out) == 0
     for i in range(0, out.size, BYTES_AT_ONCE):
-        first = _staged(x, i, stage), _staged(x, i + LANES, stage)
-        second = _staged(x, i + 2 * LANES, stage), _staged(x, i + 3 * LANES, stage)
-        vectors = first + second
-        if has_nan(vectors):
-            for vector in vectors:
+        a, channel = _staged(x, i, stage, channel), _advance(channel, step, channels)
+        b, channel = _staged(x, i + LANES, stage, channel), _advance(channel, step, channels)
+        c, channel = _staged(x, i + 2 * LANES, stage, channel), _advance(channel, step, channels)
+        d, channel = _staged(x, i + 3 * LANES, stage, channel), _advance(channel, step, channels)
+        if has_nan((a, b, c, d)):
+            for vector in (a, b, c, d):
                 nans[0] += count_bits(bits_of(vector != vector))
-        store_rounded_bytes(out, i, vectors, zero_point, streaming)
-    fence()
+        store_halved(out, i, (a, b, c, d), low, high, zero_point, streaming)
+    if streaming:
+        fence()
 
 
 @njit(**KERNEL)

@@ -1,5 +1,6 @@
 """Cuts a product's rows into blocks whose sums stay in cache until the output stage reads them."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from qdsp.arith.stage import Pipeline
 from qdsp.arith.vector import LANES
+from qdsp.kernels.elementwise import BYTES_AT_ONCE
 from qdsp.native.arguments import Buffer
 from qdsp.ops.plan import Plan
 from qdsp.tensor import Array
@@ -33,7 +35,9 @@ def blocks(
     """Yield rows and room for their sums. Once the caller has planned those, plan the stage."""
     count = out.size // outputs
     size = max(_SUMS_PER_BLOCK // outputs, _LEAST_ROWS, count // _MOST_BLOCKS)
-    size = round_up(min(size, count), height)
+    # Whole tiles and, where that costs few rows, whole turns of the fastest stage.
+    turn = math.lcm(height, BYTES_AT_ONCE // math.gcd(BYTES_AT_ONCE, outputs))
+    size = round_up(min(round_up(size, turn) if turn <= size else size, count), height)
     sums = plan.scratch((size * outputs + 4 * LANES,), dtype)
     for first in range(0, count, size):
         last = min(first + size, count)

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 from qdsp.arith.stage import Pipeline, Stage, spread
 from qdsp.errors import DeviceWarning, OverflowWarning, QdspIndexError, QdspWarning
-from qdsp.kernels.elementwise import combine, transform
+from qdsp.kernels.elementwise import combine
 from qdsp.native.arguments import Buffer, Operand, aligned_empty
 from qdsp.native.builder import Builder, run_now
 from qdsp.native.program import Program
 from qdsp.ops.definition import Computation
-from qdsp.ops.long_arrays import is_long, map_long
+from qdsp.ops.mapping import map_stage
 from qdsp.registry import Call, Resolution, Rules
 from qdsp.tensor import Array, Shape, Tensor
 
@@ -134,11 +134,7 @@ class Plan(Builder):
     def map(self, x: Operand, stage: Stage | Pipeline, out: Operand) -> None:
         """out = stage(x), cast to the type of `out`. In place only if the item size stays."""
         assert x.size >= out.size, (x.shape, out.shape)
-        pipeline = stage if isinstance(stage, Pipeline) else spread(stage)
-        if is_long(x, pipeline, out):
-            map_long(self, x, pipeline, out)
-        else:
-            self.call(transform, x, pipeline, out)
+        map_stage(self, x, stage if isinstance(stage, Pipeline) else spread(stage), out)
 
     def combine(
         self,

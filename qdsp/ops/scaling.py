@@ -9,16 +9,17 @@ from qdsp.arith.fixed_point import (
     TIES_DOWN,
     TIES_UP,
     DoubleRounding,
-    DoubleRoundingToBytes,
+    HalvesToBytes,
+    MultiplyToHalves,
     SingleRounding,
 )
 from qdsp.arith.floating import (
     Dequantize,
     Divide,
+    FloatHalvesToBytes,
     FusedGain,
     Gain,
     RoundAway,
-    RoundHalvesToBytes,
     RoundToEven,
 )
 from qdsp.arith.general import PRECISIONS, TIES, GeneralRounding
@@ -131,11 +132,13 @@ def _fixed_point(to: Rescale, multiplier: Multiplier, rules: Rules, dtype: Any) 
     doubles = rules.rounding == "double" and rules.ties in _NUDGES and multiplier.bits == 31
     if not (doubles and (right >= 0).all() and (mantissa > INT32_MIN).all()):
         return ()
-    ends = (_NUDGES[rules.ties], low, high, to.zero_point)
+    nudge, ends = _NUDGES[rules.ties], (low, high, to.zero_point)
     if (right > 0).all() and _fits(to, 8):
-        return (DoubleRoundingToBytes(factor, PerChannel(right - 1, np.int32), *ends),)
+        return MultiplyToHalves(factor, PerChannel(right - 1, np.int32), nudge), HalvesToBytes(
+            *ends
+        )
     count, half = PerChannel(right, np.int32), PerChannel(1 << right >> 1, np.int32)
-    return (DoubleRounding(factor, count, half, *ends),)
+    return (DoubleRounding(factor, count, half, nudge, *ends),)
 
 
 def _fits(to: Rescale, bits: int) -> bool:
@@ -159,7 +162,7 @@ def _float32(to: Rescale, multiplier: Multiplier, rules: Rules) -> Stage:
     unit = 1
     # Doubling commutes with every rounding, as long as the factor stays finite.
     if last is RoundAway and _fits(to, 8) and not divides and abs(multiplier.factor).max() < 1e38:
-        last, unit = RoundHalvesToBytes, 2
+        last, unit = FloatHalvesToBytes, 2
     factor, before = PerChannel(unit * multiplier.factor, np.float32), unit * before
     steps: list[Any] = []
     if (multiplier.gain != 1).any():
