@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+__all__ = ["MODEL", "SAMPLES"]
+
 MODEL = Path(__file__).with_name("digits.pte")
 # Float images under "input_0", and their digits under "labels".
 SAMPLES = Path(__file__).with_name("digits.npz")
