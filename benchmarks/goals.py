@@ -70,11 +70,13 @@ def _limit(title: str, work: Work, seconds: float, subject: str = "command") -> 
     return Goal(title, [work], each=seconds, subject=subject, at_most=True)
 
 
+_BOUND = [f"{name}_bound" for name in TYPE_PAIRS]
 _OPERATORS_AND_MODELS = (*SHAPES, *BATCHES, *SINGLES, *CONVERSIONS, EMBEDDING)
 
 GOALS = (
     Goal("Linear vs ONNX Runtime's best exact types", SHAPES, [*TYPE_PAIRS], each=0.9, mean=1.2),
-    Goal("uint8 linear vs ONNX Runtime", SHAPES, ["onnxruntime_u8u8"], None, 0.8, "hifi_uint8"),
+    Goal("The same, with its arrays bound in advance", SHAPES, _BOUND, each=0.9, mean=1.2),
+    Goal("uint8 linear vs the same in uint8", SHAPES, _BOUND[:1], None, 0.8, "hifi_uint8"),
     Goal("Batches, per sample vs LiteRT", BATCHES, ["litert"], mean=1.0),
     Goal("One sample vs LiteRT", SINGLES, ["litert"], mean=0.7),
     Goal("One sample vs TFLite Micro", SINGLES[:3], ["tflite_micro"], each=20),
@@ -103,7 +105,9 @@ GOALS = (
         quantity="peak_bytes",
     ),
     _limit("A small call", SMALL_CALL, 10e-6, "hifi"),
+    _limit("A program, in a tenth of upstream's 7 ms", PROGRAM, 0.7e-3, "hifi"),
     _limit("Comparing 200 samples", COMPARISON, 5, "hifi_with_reference"),
+    _limit("Comparing 200 samples that differ in every layer", COMPARISON, 5, "hifi_with_exact"),
     _limit("The first run", COLD_START, 30),
     _limit("A later run", WARM_START, 1.5),
     _limit("qdsp --help", HELP, 0.3),

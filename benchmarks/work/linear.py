@@ -70,7 +70,7 @@ def _qdsp(size: Size, backend: str, dtype: str = "int8", threads: int = 1) -> Tr
     return Trial(call, same_bits(expected), macs=math.prod(size))
 
 
-def _onnx_runtime(size: Size, x_type: str, weight_type: str) -> Trial:
+def _onnx_runtime(size: Size, x_type: str, weight_type: str, bound: bool = True) -> Trial:
     """QLinearMatMul has no bias to add."""
     problem, one = _problem(size, x_type, weight_type), np.float32(1)
     expected = saturate(np.rint(problem.sums * problem.scale) + _OUT_ZERO[x_type], x_type)
@@ -84,7 +84,7 @@ def _onnx_runtime(size: Size, x_type: str, weight_type: str) -> Trial:
         if not differs_only_at_ties(actual, expected):
             pytest.skip(f"{x_type} x {weight_type} is not exact on this CPU")
 
-    call = onnx_runtime([("QLinearMatMul", constants)], problem.x, np.empty_like(expected))
+    call = onnx_runtime([("QLinearMatMul", constants)], problem.x, np.empty_like(expected), bound)
     return Trial(call, check, macs=math.prod(size))
 
 
@@ -93,7 +93,9 @@ def _work(size: Size) -> Work:
     runners["hifi_uint8"] = partial(_qdsp, size, "hifi", "uint8")
     if size == SIZES[-1]:
         runners["hifi_2_threads"] = partial(_qdsp, size, "hifi", threads=2)
-    runners |= {name: partial(_onnx_runtime, size, *pair) for name, pair in TYPE_PAIRS.items()}
+    for name, pair in TYPE_PAIRS.items():
+        runners[name] = partial(_onnx_runtime, size, *pair, bound=False)
+        runners[f"{name}_bound"] = partial(_onnx_runtime, size, *pair)
     return Work("linear_{}x{}x{}".format(*size), runners)
 
 

@@ -20,9 +20,12 @@ def torch_on_one_thread() -> Any:
 
 
 def onnx_runtime(
-    chain: Sequence[tuple[str, Sequence[Any]]], x: Array, out: Array
+    chain: Sequence[tuple[str, Sequence[Any]]], x: Array, out: Array, bound: bool = True
 ) -> Callable[[], Array]:
-    """Run operators in a row, each with its constants. `x` and `out` are bound once, uncopied."""
+    """Run operators in a row, each with its constants.
+
+    With `bound`, `x` and `out` are bound once. Without, a call takes an array and makes one.
+    """
     runtime, onnx = peer("onnxruntime"), peer("onnx")
     helper, nodes = onnx.helper, []
     constants: list[Any] = []
@@ -39,6 +42,9 @@ def onnx_runtime(
     options = runtime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = runtime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    if not bound:
+        names, feed = [last.name], {first.name: x}
+        return lambda: session.run(names, feed)[0]
     binding = session.io_binding()
     binding.bind_cpu_input(first.name, x)
     binding.bind_output(last.name, "cpu", 0, out.dtype, out.shape, out.ctypes.data)

@@ -29,7 +29,9 @@ def executor_at(address: str | None, model: Model) -> Iterator[Executor | None]:
     try:
         import distributed
     except ImportError:
-        raise QdspValueError("--scheduler needs Dask; run pip install 'dask[distributed]'") from None
+        raise QdspValueError(
+            "--scheduler needs Dask; run pip install 'dask[distributed]'"
+        ) from None
     # Dask logs a traceback for each error that it also raises.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
