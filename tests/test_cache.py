@@ -71,6 +71,14 @@ def test_cache_that_cannot_be_written(warm):
     assert run(warm) == COMPILED
 
 
+def test_nothing_is_written_into_the_install(warm):
+    """So a read-only one works, which permissions could not show to a privileged user."""
+    shutil.rmtree(warm / "cache")
+    before = sorted((warm / "qdsp").rglob("*"))
+    assert run(warm) == COMPILED
+    assert sorted((warm / "qdsp").rglob("*")) == before
+
+
 def test_plugins_share_no_code_and_can_be_edited_and_removed(warm):
     script = "print(sums('acme'), sums('other'))"
     install_plugin(warm, "acme", "x + self.amount")

@@ -7,10 +7,11 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
+from qdsp.arith.emitting import repeat, shuffle
 from qdsp.arith.jit import INLINE
 from qdsp.arith.stage import Position, per_channel, step
 from qdsp.arith.steps import clamp, saturate_to_int16
-from qdsp.arith.vector import LANES, Vec, Vector, cast, convert, repeat, shuffle, where
+from qdsp.arith.vector import LANES, Vec, Vector, cast, convert, where
 
 # What `high_multiply` adds before it floors.
 TIES_UP, TIES_DOWN = 2**30, 2**30 - 1

@@ -12,7 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core.registry import cpu_target
 
-from qdsp.arith.vector import LANES, call_llvm, join, shuffle, split
+from qdsp.arith.emitting import call_llvm, join, shuffle, split
+from qdsp.arith.vector import LANES
 from qdsp.errors import QdspValueError
 
 _I16, _I32 = ir.IntType(16), ir.IntType(32)

@@ -10,8 +10,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from qdsp.arith.emitting import join, shuffle
 from qdsp.arith.isa import ISA, emit_dot
-from qdsp.arith.vector import LANES, convert, join, shuffle
+from qdsp.arith.vector import LANES, convert
 
 _EVEN_FIRST = [*range(0, LANES, 2), *range(1, LANES, 2)]
 

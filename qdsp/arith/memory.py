@@ -7,7 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from qdsp.arith.vector import LANES, Vector, call_llvm, convert
+from qdsp.arith.emitting import call_llvm
+from qdsp.arith.vector import LANES, Vector, convert
 
 _INDEX = ir.IntType(64)
 _PREFETCH_BYTES = 2048

@@ -7,9 +7,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from qdsp.arith.emitting import call_llvm, join, repeat, shuffle, split
 from qdsp.arith.isa import ISA
 from qdsp.arith.memory import past_cache, span
-from qdsp.arith.vector import LANES, call_llvm, join, repeat, shuffle, split
+from qdsp.arith.vector import LANES
 
 _I8, _I16, _I32 = map(ir.IntType, (8, 16, 32))
 # In halves. Past every 8-bit result whatever the zero point, and far inside 16 bits.

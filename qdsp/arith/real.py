@@ -12,9 +12,10 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
+from qdsp.arith.emitting import call_llvm
 from qdsp.arith.jit import INLINE
 from qdsp.arith.stage import Position, step
-from qdsp.arith.vector import LANES, Vec, call_llvm, cast, convert, copysign, sqrt, where
+from qdsp.arith.vector import LANES, Vec, cast, convert, copysign, sqrt, where
 
 
 def _c_function(name: str) -> Any:

@@ -12,9 +12,10 @@ from numba import njit, typeof, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from qdsp.arith.emitting import repeat
 from qdsp.arith.jit import INLINE
 from qdsp.arith.memory import span
-from qdsp.arith.vector import LANES, Vector, repeat
+from qdsp.arith.vector import LANES, Vector
 
 Stage = tuple[Any, ...]
 Class = TypeVar("Class")
@@ -64,7 +65,7 @@ def per_channel(_typing: Any, field: Any, at: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         if not isinstance(field, types.Array):
-            return repeat(builder, args[0])
+            return repeat(builder, args[0], LANES)
         channel = builder.extract_value(args[1], 0)
         return builder.load(span(context, builder, field, args[0], channel, LANES), align=1)
 

@@ -11,9 +11,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from qdsp.arith.emitting import repeat
 from qdsp.arith.isa import ISA, emit_dot
 from qdsp.arith.memory import span
-from qdsp.arith.vector import LANES, Vector, repeat
+from qdsp.arith.vector import LANES, Vector
 
 _INDEX = ir.IntType(64)
 
@@ -55,7 +56,7 @@ def start_tile(_typing: Any, row_terms: Any, column_terms: Any, column: Any, wid
             builder.load(span(context, builder, column_terms, args[1], index, LANES), align=1)
             for index in indices
         ]
-        rows = [repeat(builder, term) for term in cgutils.unpack_tuple(builder, args[0])]
+        rows = [repeat(builder, term, LANES) for term in cgutils.unpack_tuple(builder, args[0])]
         sums = [builder.add(row, panel) for row in rows for panel in panels]
         return context.make_tuple(builder, signature.return_type, sums)
 
@@ -84,7 +85,7 @@ def multiply_add(
             group = span(context, builder, x, args[1], builder.add(row, args[3]), depth)
             word = builder.load(builder.bitcast(group, ir.IntType(32).as_pointer()), align=1)
             groups = ir.VectorType(context.get_data_type(x.dtype), LANES * depth)
-            activations = builder.bitcast(repeat(builder, word), groups)
+            activations = builder.bitcast(repeat(builder, word, LANES), groups)
             for panel in weights:
                 new.append(emit_dot(builder, ISA, next(old), activations, panel, x.dtype.signed))
         return context.make_tuple(builder, tile, new)

@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from qdsp.arith.emitting import call_llvm, join, repeat, split
+
 LANES = 16
 
 # For annotations: a vector exists only inside compiled code.
@@ -32,43 +34,10 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, LANES))
 
 
-def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    """Emit a selection from the lanes of two LLVM vectors, counted end to end."""
-    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
-    return builder.shuffle_vector(first, second, mask)
-
-
-def split(builder: Any, vector: Any, count: int) -> list[Any]:
-    """Emit an LLVM vector in parts of `count` lanes."""
-    firsts = range(0, vector.type.count, count)
-    return [shuffle(builder, vector, vector, list(range(i, i + count))) for i in firsts]
-
-
-def join(builder: Any, parts: list[Any]) -> Any:
-    """Emit 1, 2, 4, ... LLVM vectors end to end."""
-    while len(parts) > 1:
-        both = list(range(2 * parts[0].type.count))
-        parts = [shuffle(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
-
-
-def repeat(builder: Any, scalar: Any, count: int = LANES) -> Any:
-    """Emit an LLVM vector of `count` copies."""
-    empty = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
-    one = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-    return shuffle(builder, one, empty, [0] * count)
-
-
-def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    """Emit a call of an LLVM intrinsic."""
-    signature = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
-
-
 def convert(context: Any, builder: Any, value: Any, source: Any, lane: Any) -> Any:
     """Emit `value`, a vector or a scalar, as a vector of `lane`."""
     if not isinstance(source, Vector):
-        return repeat(builder, context.cast(builder, value, source, lane))
+        return repeat(builder, context.cast(builder, value, source, lane), LANES)
     result, old = context.get_value_type(Vector(lane)), source.dtype
     if value.type == result:
         return value

@@ -110,7 +110,7 @@ def _keep(kept: dict[Any, Any], key: tuple[Any, ...], found: Prepared) -> None:
         return sum(part.size for key in keys for part in key if type(part) is _Contents)
 
     if size(key) < _KEPT_BYTES:
-        if len(kept) >= _KEPT_PLANS or size(key, *kept) >= _KEPT_BYTES:
+        if len(kept) >= _KEPT_PLANS or size(key, *kept.copy()) >= _KEPT_BYTES:
             kept.clear()
         kept[key] = found
 
