@@ -81,7 +81,8 @@ def test_bad_backend_says_what_is_valid(backend, match):
 
 
 @pytest.mark.parametrize(
-    "overrides", [["exact"], {-1: "exact"}, {1.5: "exact"}, {0: "hifi;0=exact"}]
+    "overrides",
+    [["exact"], {-1: "exact"}, {1.5: "exact"}, {0: "hifi;0=exact"}, {0: None}, {"": "exact"}],
 )
 def test_bad_overrides(overrides):
     with pytest.raises(qdsp.QdspError, match="override"):

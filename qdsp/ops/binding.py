@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from qdsp.errors import QdspTypeError, naming
-from qdsp.ops.arrays import as_array, as_data
+from qdsp.ops.arrays import as_array, as_data, check_out
 from qdsp.ops.catalog import operators
 from qdsp.ops.definition import OPERATORS, Computation, Ints, Operator, Parameter
 from qdsp.ops.packed_weight import PackedWeight
@@ -67,7 +67,10 @@ def bind_function(function: Callable[..., Any] | str, *args: Any, **kwargs: Any)
         raise QdspTypeError(f"{name}: {error}") from None
     arguments.apply_defaults()
     operator = OPERATORS[found.__name__]
-    return bind(operator, tuple(arguments.arguments[p.name] for p in operator.parameters))
+    bound = bind(operator, tuple(arguments.arguments[p.name] for p in operator.parameters))
+    if kwargs.get("out") is not None:
+        check_out("out", kwargs["out"], *bound.call.outputs)
+    return bound
 
 
 def _as_argument(parameter: Parameter, value: Any, inputs: dict[Tensor, Array]) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
@@ -14,6 +15,8 @@ from qdsp.registry.target import Call, Options, Resolution
 
 # Options whose default depends on the call, so that stating even the first value means something.
 _CONTEXTUAL = {"revision"}
+# A layer's number or an operator's name. Anything else would not survive the string form.
+_KEY = re.compile(r"[\w:.]+")
 
 
 class Backend:
@@ -34,7 +37,7 @@ class Backend:
             if option not in known:
                 valid = f"its options are {', '.join(known)}" if known else "it takes none"
                 raise QdspValueError(f"backend {self.name!r} has no option {option!r}; {valid}")
-            if value not in known[option]:
+            if not (isinstance(value, str) and value in known[option]):
                 raise QdspValueError(
                     f"option {option} of {self.name!r} is {value!r}; "
                     f"use one of {', '.join(known[option])}"
@@ -138,8 +141,10 @@ def _overrides(given: Any) -> dict[int | str, Backend]:
     overrides: dict[int | str, Backend] = {}
     for key, value in given.items():
         text = str(key)
-        if isinstance(key, bool) or not isinstance(key, str | Integral) or set(text) & set(";=-"):
+        if type(key) is bool or not (isinstance(key, str | Integral) and _KEY.fullmatch(text)):
             raise QdspValueError(f"overrides has the key {key!r}; use a layer's number or operator")
+        if value is None:
+            raise QdspTypeError(f"the override for {key!r} is None; give a backend")
         backend = get_backend(value)
         if backend.overrides:
             raise QdspValueError(

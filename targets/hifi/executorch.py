@@ -36,7 +36,7 @@ def _quantize(call: Call, options: Options) -> Resolution:
     limits = np.iinfo(dtype)
     whole = call["quant_min"] in (None, limits.min) and call["quant_max"] in (None, limits.max)
     if options["revision"] == "2026-08" and not whole and not call.suffix:
-        return aborts(resolution, f"a quant_min or quant_max inside the range of {dtype}")
+        return aborts(resolution, f"a quant_min or quant_max other than the ends of {dtype}")
     return _misbound(resolution, call, dtype, "asym16u")
 
 

@@ -103,7 +103,7 @@ def _average_pool(resolution: Resolution, call: Call, early: bool) -> Resolution
 def _embedding(resolution: Resolution, call: Call, early: bool) -> Resolution:
     if early and "bfloat16" in (call["weight_scales"].dtype.name, call.outputs[0].dtype.name):
         resolution = aborts(resolution, "bfloat16 at revision 2025-01")
-    if call["indices"].dtype != np.int64:
+    if call["indices"].dtype == np.int32:
         if call.op.endswith("byte"):
             return aborts(resolution, "int32 indices in this operator")
         if early:

@@ -16,10 +16,12 @@ from tests.executorch.calls import (
     check,
     convolution,
     example,
+    expected,
     int32,
     noise,
     run,
 )
+from tests.support import assert_same_bits
 
 QUIET, DEVICE, OVERFLOW = set(), {qdsp.DeviceWarning}, {qdsp.OverflowWarning}
 HIFI_SETTINGS = [HIFI._replace(accumulate=rule) for rule in ("saturate", "nnlib", "wrap")]
@@ -117,6 +119,42 @@ def test_nchw_reference_aborts_on_a_weight_zero_point_above_127():
 def test_ignored_matmul_bias(target):
     op = "quantized_matmul"
     assert check(op, target, example(op, bias=np.full(6, 9000, np.int32))) == DEVICE
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=str)
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_the_type_of_the_input_decides_a_dequantize(dtype, target):
+    op = "dequantize_per_tensor"
+    result, messages = run(op, target, example(op, dtype=dtype))
+    assert_same_bits(result, expected(op, target, example(op)))
+    assert {type(message) for message in messages} == DEVICE
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=str)
+def test_layer_norm_over_two_axes_uses_the_first_row_of_its_weight(target):
+    op = "quantized_layer_norm"
+    weight, bias = noise((2, 3, 7), np.float32)
+    args = example(op, input=noise((2, 3, 7)), normalized_shape=[3, 7])
+    result, messages = run(op, target, args | {"weight": weight, "bias": bias})
+    assert_same_bits(result, expected(op, target, args | {"weight": weight[0], "bias": bias[0]}))
+    assert {type(message) for message in messages} == DEVICE
+
+
+def test_an_empty_list_of_indices_is_quiet():
+    result, messages = run("embedding_4bit", REFERENCE, example("embedding_4bit", indices=[]))
+    assert (result.size, messages) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("op", "name"), [("quantize_per_tensor", "dtype"), ("requantize", "out_dtype")]
+)
+def test_resolve_takes_the_default_type_of_a_call(op, name):
+    args = example(op)
+    assert args.pop(name) == "int8"
+    stated = qdsp.resolve(op, **args, **{name: "int8"}, backend="hifi")
+    assert qdsp.resolve(op, **args, backend="hifi") == stated
+    with pytest.raises(qdsp.QdspError, match="out has type uint8"):
+        qdsp.resolve(op, **args, out=np.empty((3, 7), np.uint8))
 
 
 def ones(depth, dtype, bias):

@@ -47,8 +47,9 @@ def quantized_layer_norm(
 ) -> Array:
     """Normalize an int8 or uint8 input, with float32 `weight` and `bias`.
 
-    As upstream, it works over the last axis whatever `normalized_shape` says; any other shape
-    warns. `output_scale` is required.
+    As upstream, it works over the last axis whatever `normalized_shape` says. Any other shape
+    warns, and of a weight or bias of that shape only the first row is used. `output_scale` is
+    required.
     """
     args = (input, in_scale, in_zero_point, normalized_shape, weight, bias, eps)
     return run(_layer_norm, (*args, output_scale, output_zero_point), backend, out)
@@ -73,7 +74,8 @@ def _layer_norm(
     length = input.shape[-1]
     for name, tensor in (("weight", weight), ("bias", bias or weight)):
         check_type(name, tensor, "float32")
-        check_shape(name, tensor, (length,), "the length of the last axis")
+        if not (tensor.shape == normalized_shape == input.shape[-tensor.ndim :] and tensor.size):
+            check_shape(name, tensor, (length,), "the length of the last axis")
     check_quantization("in_", in_scale, in_zero_point, input.dtype)
     require(0 <= eps < np.inf, f"eps is {eps}; give a finite number that is not negative")
     to = quantize_to("output_", output_scale, output_zero_point, input.dtype)
@@ -81,7 +83,7 @@ def _layer_norm(
         in_scale = float(np.float32(in_scale))
 
     def as_real(plan: Plan, tensor: Tensor | None) -> Any:
-        values = np.zeros(length, np.float32) if tensor is None else plan[tensor]
+        values = np.zeros(length, np.float32) if tensor is None else plan[tensor].ravel()[:length]
         if values.dtype == plan.rules.float_type:
             return values
         real = plan.derived(values, values.shape, plan.rules.float_type)

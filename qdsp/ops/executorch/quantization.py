@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from qdsp.arith.floating import Dequantize
 from qdsp.arith.stage import PerChannel, Stage
 from qdsp.arith.steps import AddBias, Cast
-from qdsp.errors import QdspTypeError
 from qdsp.native.arguments import Buffer
 from qdsp.ops.binding import public
 from qdsp.ops.checks import as_dtype, check_scale, check_type, check_zero_point
@@ -37,7 +36,11 @@ def quantize_to(prefix: str, scale: float, zero_point: int, dtype: Any) -> Resca
 
 
 def _or_type_of(out: Any, dtype: Any) -> Any:
-    return getattr(out, "dtype", "int8") if dtype is None else dtype
+    return getattr(out, "dtype", None) if dtype is None else dtype
+
+
+def _result(input: Tensor, name: str, dtype: Any, types: tuple[str, ...]) -> Tensor:
+    return Tensor(input.shape, as_dtype(name, "int8" if dtype is None else dtype, *types))
 
 
 @public
@@ -72,7 +75,7 @@ def _quantize(
     dtype: Any,
 ) -> Computation:
     check_type("input", input, "float32")
-    result = Tensor(input.shape, as_dtype("dtype", dtype, *QUANTIZED_TYPES))
+    result = _result(input, "dtype", dtype, QUANTIZED_TYPES)
     to = quantize_to("", scale, zero_point, result.dtype)
 
     def emit(plan: Plan, out: Buffer) -> None:
@@ -103,7 +106,10 @@ def dequantize_per_tensor(
     backend: BackendLike = None,
     out: Array | None = None,
 ) -> Array:
-    """(input - zero_point) * scale as float32. `dtype`, if given, is the type of `input`."""
+    """(input - zero_point) * scale as float32.
+
+    `dtype`, if given, is the type of `input`. As upstream, it has no effect; another type warns.
+    """
     return run(_dequantize, (input, scale, zero_point, quant_min, quant_max, dtype), backend, out)
 
 
@@ -117,8 +123,7 @@ def _dequantize(
     dtype: Any,
 ) -> Computation:
     check_type("input", input, *QUANTIZED_TYPES)
-    if dtype is not None and as_dtype("dtype", dtype, *QUANTIZED_TYPES) != input.dtype:
-        raise QdspTypeError(f"dtype is {dtype}; give {input.dtype}, the type of input")
+    stated = input.dtype if dtype is None else as_dtype("dtype", dtype, *QUANTIZED_TYPES, "float32")
     check_quantization("", scale, zero_point, input.dtype)
 
     def int32_stage(plan: Plan) -> Stage:
@@ -137,7 +142,9 @@ def _dequantize(
             plan.map(x, (Dequantize(np.float32(zero_point), np.float32(scale)),), out[:paired])
         plan.map(x[paired:], int32_stage(plan), out[paired:])
 
-    return Computation(Tensor(input.shape, np.dtype(np.float32)), emit)
+    warning = f"dtype is {stated}, but the type of input, {input.dtype}, decides"
+    warnings = [] if stated == input.dtype else [warning]
+    return Computation(Tensor(input.shape, np.dtype(np.float32)), emit, *warnings)
 
 
 @public
@@ -173,7 +180,7 @@ def _requantize(
     overload: str,
 ) -> Computation:
     check_type("input", input, *NARROW_TYPES)
-    result = Tensor(input.shape, as_dtype("out_dtype", out_dtype, *NARROW_TYPES))
+    result = _result(input, "out_dtype", out_dtype, NARROW_TYPES)
     check_quantization("in_", in_scale, in_zero_point, input.dtype)
     check_scale("out_scale", out_scale)
     if overload != "per_tensor":
