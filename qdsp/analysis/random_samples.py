@@ -3,6 +3,7 @@
 import numpy as np
 
 from qdsp.model.network import Network
+from qdsp.registry import Call
 from qdsp.tensor import Array, Tensor
 
 
@@ -34,11 +35,15 @@ def _integer_range(network: Network, tensor: Tensor) -> tuple[float, float]:
         return 0, 1
     if tensor.dtype.itemsize > 2:
         calls = (node.call for node in network.nodes)
-        rows = [c["weight"].shape[0] for c in calls if {"weight", "indices"} <= c.args.keys()]
+        rows = [_table_rows(call) for call in calls if "indices" in call.args]
         if rows:
             return 0, max(min(rows) - 1, 0)
     limits = np.iinfo(tensor.dtype if tensor.dtype.itemsize <= 4 else np.uint16)
     return limits.min, limits.max
+
+
+def _table_rows(call: Call) -> int:
+    return call["table"].shape[call["axis"]] if call.op == "GATHER" else call["weight"].shape[0]
 
 
 def _real_range(network: Network, tensor: Tensor) -> tuple[float, float] | None:

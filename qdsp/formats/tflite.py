@@ -108,7 +108,7 @@ def _options(operator: Table, name: str, label: str) -> dict[str, Any]:
     if found not in (0, expected):
         raise damaged(f"{label} has the options of another operator")
     table = operator.table(4) if found else None
-    return {field.name: _option(table, slot, field, label) for slot, field in enumerate(fields)}
+    return {f.name: _option(table, slot, f, label) for slot, f in enumerate(fields) if f}
 
 
 def _option(table: Table | None, slot: int, field: Option, label: str) -> Any:

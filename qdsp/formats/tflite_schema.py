@@ -69,11 +69,13 @@ _WEIGHTS_FORMAT = Option("weights_format", "b", enum=("DEFAULT", "SHUFFLED4x16IN
 _ASYMMETRIC = _flag("asymmetric_quantize_inputs")
 _ADD = (_ACTIVATION, _flag("pot_scale_int16", True))
 _POOL = (*_WINDOW, Option("filter_width"), Option("filter_height"), _ACTIVATION)
+_RESIZE = (_flag("align_corners"), _flag("half_pixel_centers"))
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 _LSTM = (_real("cell_clip"), _real("proj_clip"), _flag("time_major"), _ASYMMETRIC)
 
 # By operator: the code of its table in the union BuiltinOptions, and the fields in slot order.
-OPTIONS: dict[str, tuple[int, tuple[Option, ...]]] = {
+# None is a slot that the schema has retired.
+OPTIONS: dict[str, tuple[int, tuple[Option | None, ...]]] = {
     "ADD": (11, _ADD),
     "ARG_MAX": (40, (_OUTPUT_TYPE,)),
     "ARG_MIN": (57, (_OUTPUT_TYPE,)),
@@ -81,18 +83,24 @@ OPTIONS: dict[str, tuple[int, tuple[Option, ...]]] = {
     "BATCH_MATMUL": (101, (_flag("adj_x"), _flag("adj_y"), _ASYMMETRIC)),
     "CONCATENATION": (10, (Option("axis"), _ACTIVATION)),
     "CONV_2D": (1, (*_WINDOW, _ACTIVATION, *_DILATION, _BIAS_TYPE)),
+    "DEPTH_TO_SPACE": (94, (Option("block_size"),)),
     "DEPTHWISE_CONV_2D": (2, (*_WINDOW, Option("depth_multiplier"), _ACTIVATION, *_DILATION)),
     "FULLY_CONNECTED": (
         8,
         (_ACTIVATION, _WEIGHTS_FORMAT, _flag("keep_num_dims"), _ASYMMETRIC, _BIAS_TYPE),
     ),
+    "GATHER": (23, (Option("axis"), Option("batch_dims"))),
     "LEAKY_RELU": (75, (_real("alpha"),)),
     "MAX_POOL_2D": (5, _POOL),
-    "MEAN": (27, (_flag("keep_dims"),)),
+    **dict.fromkeys(("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"), (27, (_flag("keep_dims"),))),
+    "MIRROR_PAD": (77, (Option("mode", "b", enum=("REFLECT", "SYMMETRIC")),)),
     "MUL": (21, (_ACTIVATION,)),
     "PACK": (59, (Option("values_count"), Option("axis"))),
     "RESHAPE": (17, (Option("new_shape", "[i]", ()),)),
+    "RESIZE_BILINEAR": (15, (None, None, *_RESIZE)),
+    "RESIZE_NEAREST_NEIGHBOR": (74, _RESIZE),
     "SOFTMAX": (9, (_real("beta"),)),
+    "SPACE_TO_DEPTH": (19, (Option("block_size"),)),
     "SPLIT": (35, (Option("num_splits"),)),
     "SPLIT_V": (79, (Option("num_splits"),)),
     "SQUEEZE": (30, (Option("squeeze_dims", "[i]", ()),)),

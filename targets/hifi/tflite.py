@@ -67,7 +67,7 @@ def _depthwise(call: Call, options: Options) -> Resolution:
 def _fully_connected(call: Call, options: Options) -> Resolution:
     if call["input"].dtype == np.int16:
         resolution = falls_back(call, options)
-    elif call["filter"].dtype != np.int8:
+    elif call["filter"].dtype != np.int8 or call["filter"].zero_point:
         resolution = not_modelled(call, options)
     else:
         function = "fully_connected_sym8sxasym8s_asym8s"

@@ -94,6 +94,11 @@ def _average_pool(resolution: Resolution, call: Call) -> Resolution:
     return replace(resolution, evidence="recorded", rules=rules)
 
 
+def _bilinear(resolution: Resolution, call: Call) -> Resolution:
+    """Rounds as the average pool does, with positions in fixed point."""
+    return _average_pool(resolution, call).with_rules(method="fixed_point")
+
+
 def _relu6(resolution: Resolution, call: Call) -> Resolution:
     x, y = call["input"], call.outputs[0]
     if (x.scale, x.zero_point) == (y.scale, y.zero_point):
@@ -126,6 +131,7 @@ _REFINEMENTS = {
     "ADD": _add_or_subtract,
     "SUB": _add_or_subtract,
     "AVERAGE_POOL_2D": _average_pool,
+    "RESIZE_BILINEAR": _bilinear,
     "RELU6": _relu6,
     "QUANTIZE": _quantize,
 }

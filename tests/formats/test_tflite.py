@@ -79,7 +79,7 @@ def test_each_option_has_the_schemas_slot_and_default(name):
     def read(**options):
         return read_tflite(build(Op(name, [node()], [node()], **options))).layers[0].options
 
-    for field in OPTIONS[name][1]:
+    for field in filter(None, OPTIONS[name][1]):
         others = {"i": -70000, "f": 0.75, "?": not field.default, "[i]": (2, -1)}
         value = field.enum[1] if field.enum else others[field.code]
         assert read(**{field.name: value}) == read() | {field.name: value}

@@ -97,7 +97,48 @@ def arg_min(rng, dtype):
     return _position("ARG_MIN", rng, dtype)
 
 
+def squared_difference(rng, dtype):
+    shape = any_shape(rng, longest=9)
+    a, b = (spanning(rng, s, dtype, 2, 16) for s in (shape, broadcast_from(rng, shape)))
+    return Op("SQUARED_DIFFERENCE", [a, b], [spanning(rng, shape, dtype, 10, 200)])
+
+
+def square(rng, dtype):
+    x = Node(any_shape(rng), dtype)
+    return Op("SQUARE", [x], [like(x, x.shape)])
+
+
+def rsqrt(rng, dtype):
+    """With the zero point of a variance, below which there is no value."""
+    x = Node((1000,), dtype, scale_between(rng, 1e-4, 1), -128)
+    y = activation(rng, x.shape, dtype, x.scale**-0.5 * scale_between(rng, 0.001, 0.01))
+    return Op("RSQRT", [x], [y])
+
+
+def _reduction(name, rng, dtype):
+    x, keep = spanning(rng, any_shape(rng), dtype, 1, 50), pick(rng, False, True)
+    axes = rng.integers(-len(x.shape), len(x.shape), size(rng, 1, 3), "int32")
+    shape = np.zeros(x.shape).sum(tuple(set(axes % len(x.shape))), keepdims=keep).shape
+    y = spanning(rng, shape, dtype, 20, 500) if name == "SUM" else like(x, shape)
+    return Op(name, [x, constant(axes)], [y], keep_dims=keep)
+
+
+def reduce_sum(rng, dtype):
+    return _reduction("SUM", rng, dtype)
+
+
+def reduce_max(rng, dtype):
+    return _reduction("REDUCE_MAX", rng, dtype)
+
+
+def reduce_min(rng, dtype):
+    return _reduction("REDUCE_MIN", rng, dtype)
+
+
 CASES = [
+    (square, "float32"),
+    *((case, "int8") for case in (rsqrt, reduce_max, reduce_min)),
+    *((case, t) for case in (squared_difference, reduce_sum) for t in ("int8", "int16")),
     *((case, "int8") for case in (wide_softmax, hard_swish)),
     *((case, t) for case in (softmax, logistic, tanh, prelu) for t in ("int8", "int16")),
     *((case, t) for case in (minimum, maximum) for t in ("int8", "int16", "int32", "float32")),

@@ -58,6 +58,15 @@ def batch_matmul(rng, dtype):
     return Op("BATCH_MATMUL", [a, b], [y], adj_x=adj_x, adj_y=adj_y)
 
 
+def fully_connected_activations(rng, dtype):
+    """Both operands are computed, so the filter has a zero point too."""
+    rows, depth, columns = any_shape(rng, (3, 3), 40)
+    a, b = (activation(rng, (n, depth), dtype, 0.05) for n in (rows, columns))
+    b.value = pick(rng, None, values(rng, b.shape, dtype))
+    y = activation(rng, (rows, columns), dtype, scale_between(rng, 1, 8))
+    return Op("FULLY_CONNECTED", [a, b, None], [y])
+
+
 def svdf(rng, state_type):
     batch, rank, units = size(rng, 1, 3), size(rng, 1, 3), size(rng, 1, 20)
     features, memory, filters = size(rng, 1, 40), size(rng, 1, 10), rank * units
@@ -99,3 +108,4 @@ def lstm(rng, dtype):
 
 
 CASES = [(c, t) for c in (transpose_conv, batch_matmul, svdf, lstm) for t in ("int8", "int16")]
+CASES += [(fully_connected_activations, "int8")]

@@ -7,10 +7,11 @@ import qdsp
 from tests.builders.micro import Micro
 from tests.builders.tflite import Node, Op, build, constant
 from tests.support import assert_same_bits
-from tests.tflite import nonlinear_cases, product_cases
-from tests.tflite.draws import inputs_for
+from tests.tflite import image_cases, nonlinear_cases, product_cases
+from tests.tflite.draws import inputs_for, like
 
 X = np.arange(12, dtype=np.int8).reshape(3, 4)
+HALVES = (constant([2]), constant([[0, 0]]))
 
 
 def int8(*shape, scale=0.1):
@@ -51,6 +52,11 @@ def sliced(begin, end, strides, shape, **masks):
         (Op("BATCH_MATMUL", [int8(2, 3), int8(2, 3)], [int8(2, 3)]), "same depth"),
         (drawn(nonlinear_cases.hard_swish, "int16"), "int16, not int8"),
         (drawn(product_cases.transpose_conv, stride_h=0), "the stride is"),
+        (drawn(image_cases.gather, batch_dims=1), "batch_dims is 1"),
+        (Op("GATHER", [int8(3), constant([3])], [int8(1)]), "indices is 3; give 0 to 2"),
+        (Op("MIRROR_PAD", [int8(3), constant([[3, 0]])], [int8(6)]), "give 0 to 2"),
+        (Op("SPACE_TO_BATCH_ND", [int8(1, 4, 1), *HALVES], [int8(1, 2, 1)]), "batch_size=1"),
+        (Op("BATCH_TO_SPACE_ND", [int8(1, 2, 1), *HALVES], [int8(1, 4, 1)]), "batch_size=1"),
         (drawn(product_cases.svdf, rank=0), "rank is 0"),
         (drawn(product_cases.lstm, fused_activation_function="RELU"), "the activation RELU"),
         (drawn(product_cases.lstm, inputs={9: int8(1), 1: None}), "peephole or coupled gates"),
@@ -76,6 +82,55 @@ def test_a_bad_layer_is_refused_at_load(op, message):
 def test_a_doubtful_layer_runs_and_warns(op, expected):
     with pytest.warns(qdsp.DeviceWarning):
         assert_same_bits(qdsp.load(build(op)).run(X), expected)
+
+
+def test_space_to_batch_pads_with_the_zero_point_where_the_interpreter_leaves_it_undefined():
+    image, batch, (block, margins) = image_cases.batched(np.random.default_rng(2), "int8", 2)
+    widths = np.int32([(0, 0), *margins.value, (0, 0)])
+    padded = like(image, (image.shape + widths.sum(1)).tolist())
+    in_two_steps = build(
+        Op("PAD", [image, constant(widths)], [padded]),
+        Op("SPACE_TO_BATCH_ND", [padded, block, constant(0 * margins.value)], [batch]),
+    )
+    op = Op("SPACE_TO_BATCH_ND", [image, block, margins], [batch])
+    inputs = inputs_for(np.random.default_rng(0), op)
+    with pytest.warns(qdsp.DeviceWarning, match="whatever its arena held"):
+        assert_same_bits(qdsp.load(build(op)).run(*inputs), Micro(in_two_steps).run(*inputs))
+
+
+def test_int16_is_padded_with_0_whatever_its_zero_point():
+    x = Node((2,), "int16", 0.1, 300)
+    data, values = build(Op("PAD", [x, constant([[1, 1]])], [like(x, (4,))])), np.int16([5, 6])
+    with pytest.warns(qdsp.DeviceWarning, match="pads int16 with 0"):
+        assert_same_bits(qdsp.load(data).run(values), Micro(data).run(values))
+
+
+def test_an_int16_mean_may_have_zero_points():
+    x, y = Node((3, 4), "int16", 0.1, 300), Node((3,), "int16", 0.07, -77)
+    data = build(Op("MEAN", [x, constant([1])], [y]))
+    assert_same_bits(qdsp.load(data).run(np.int16(X)), Micro(data).run(np.int16(X)))
+
+
+def test_hard_swish_warns_where_the_interpreter_overflows():
+    model = qdsp.load(build(Op("HARD_SWISH", [int8(3, 4)], [int8(3, 4, scale=200.0)])))
+    with pytest.warns(qdsp.DeviceWarning, match="shift overflows"):
+        assert not model.run(X).any()
+
+
+def test_a_root_of_a_negative_value_warns():
+    model = qdsp.load(build(Op("RSQRT", [int8(3, scale=1.0)], [int8(3, scale=0.01)])))
+    with pytest.warns(qdsp.DeviceWarning, match=r"1 value\(s\) are negative"):
+        assert model.run(np.int8([-1, 0, 4])).tolist() == [127, 127, 50]
+
+
+def test_a_lookup_checks_its_indices_and_gets_valid_random_ones():
+    indices = Node((2,), "int32")
+    data = build(Op("GATHER", [constant(X, 0.1), indices], [int8(3, 2)], axis=1))
+    model = qdsp.load(data)
+    assert_same_bits(model.run(np.int32([3, 1])), Micro(data).run(np.int32([3, 1])))
+    assert qdsp.compare(model, samples=20).total == 20 * 6
+    with pytest.raises(IndexError, match="indices holds 4"):
+        model.run(np.int32([0, 4]))
 
 
 def test_a_shape_may_be_computed_as_converters_do():

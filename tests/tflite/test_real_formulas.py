@@ -9,7 +9,7 @@ import qdsp
 from qdsp.model.model import network_of
 from qdsp.registry.rules import CAUSES
 from tests.builders.tflite import build
-from tests.tflite import nonlinear_cases, product_cases
+from tests.tflite import cases, image_cases, nonlinear_cases, product_cases
 from tests.tflite.draws import inputs_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::qdsp.OverflowWarning")
@@ -73,7 +73,27 @@ def lstm(op, *t):
     return np.stack(outputs, time)
 
 
+def reduce_sum(op, x, _axes):
+    return x.sum(tuple(set(op.inputs[1].value % x.ndim))).reshape(op.outputs[0].shape)
+
+
+def resize_bilinear(op, x, _size):
+    for axis in (1, 2):
+        old, new = x.shape[axis], op.outputs[0].shape[axis]
+        half = 0.5 * op.options.get("half_pixel_centers", False)
+        places = (np.arange(new) + half) * old / new - half
+        if op.options.get("align_corners"):
+            places = np.linspace(0, old - 1, new)
+        weights = [np.interp(places, np.arange(old), row) for row in np.eye(old)]
+        x = np.moveaxis(np.tensordot(x, weights, (axis, 0)), -1, axis)
+    return x
+
+
 FORMULAS = {
+    image_cases.resize_bilinear: resize_bilinear,
+    nonlinear_cases.reduce_sum: reduce_sum,
+    nonlinear_cases.rsqrt: lambda _, x: 1 / np.sqrt(x + 1e-99),
+    nonlinear_cases.squared_difference: lambda _, a, b: (a - b) ** 2,
     nonlinear_cases.softmax: softmax,
     nonlinear_cases.wide_softmax: softmax,
     nonlinear_cases.logistic: lambda _, x: sigmoid(x),
@@ -85,7 +105,7 @@ FORMULAS = {
     product_cases.svdf: svdf,
     product_cases.lstm: lstm,
 }
-CASES = [pair for pair in (*nonlinear_cases.CASES, *product_cases.CASES) if pair[0] in FORMULAS]
+CASES = [pair for pair in cases.CASES if pair[0] in FORMULAS]
 
 
 def real_operands(op, inputs, state):

@@ -14,7 +14,7 @@ from qdsp.tensor import Tensor
 
 Remark = tuple[Kind, str, Witness | None]
 # These add values up as a product with ones, which is no multiply on a device.
-_ONLY_ADD = ("AVERAGE_POOL_2D", "MEAN")
+_ONLY_ADD = ("AVERAGE_POOL_2D", "MEAN", "SUM")
 
 
 def check(model: Model, backend: BackendLike = "hifi") -> Findings:

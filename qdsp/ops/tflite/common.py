@@ -5,7 +5,14 @@ import math
 import numpy as np
 
 from qdsp.errors import UnsupportedError
-from qdsp.ops.checks import check_range, check_scale, check_zero_point, require
+from qdsp.ops.checks import (
+    check_range,
+    check_scale,
+    check_shape,
+    check_zero_point,
+    integers,
+    require,
+)
 from qdsp.ops.windows import Pair, Window
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Array, Tensor
@@ -23,10 +30,18 @@ def check_supported(name: str, tensor: Tensor, *types: str) -> None:
     """Refuse the types of float-only, hybrid and uint8 models. The default is int8 or int16."""
     types = types or ACTIVATION_TYPES
     if tensor.dtype.name not in types:
+        fix = {"int16": "int8 throughout", "uint8": "int8 in place of uint8"}
         raise UnsupportedError(
             f"{name} has type {tensor.dtype}, not {' or '.join(types)}; convert the model with "
-            "full integer quantization"
+            + fix.get(tensor.dtype.name, "full integer quantization")
         )
+
+
+def only_int8(x: Tensor) -> tuple[str, ...]:
+    """A warning for an operator that TFLite Micro has for no other integers."""
+    if x.dtype.name in ("int8", "float32"):
+        return ()
+    return (f"TFLite Micro has no kernel for {x.dtype}, and would fail",)
 
 
 def quantization(name: str, tensor: Tensor, *types: str) -> tuple[float, int]:
@@ -77,6 +92,14 @@ def activation_range(activation: str, tensor: Tensor) -> tuple[int, int]:
 def output_stage(output: Tensor, scale: Scale, activation: str = "NONE") -> Rescale:
     """Times `scale`, plus the output's zero point, clamped by the fused activation."""
     return Rescale(scale, output.zero_point or 0, *activation_range(activation, output))
+
+
+def margins(name: str, tensor: Tensor, axes: int) -> Array:
+    """The cells to add or remove before and after each axis."""
+    check_shape(name, tensor, (axes, 2), "a pair per axis")
+    pairs = integers(name, tensor)
+    check_range(name, pairs, 0, 2**31 - 1)
+    return pairs
 
 
 def place_window(

@@ -1,10 +1,11 @@
-"""LOGISTIC, TANH and HARD_SWISH, each as a table over every input value."""
+"""LOGISTIC, TANH, HARD_SWISH and RSQRT, each as a table over every input value."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from qdsp.arith.steps import Lookup
+from qdsp.arith.recurrent import CountOutside
+from qdsp.arith.steps import INT32_MAX, Center, Lookup
 from qdsp.native.arguments import Buffer
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.plan import Plan
@@ -16,6 +17,8 @@ from qdsp.tensor import Array, Tensor
 
 # From inputs less their zero point, and their scale, to outputs.
 Approximation = Callable[[Array, float, Rules], Array]
+
+_NEGATIVE = "value(s) are negative, on which TFLite Micro fails; qdsp gave the type's maximum"
 
 
 def _curve(
@@ -74,4 +77,24 @@ def hard_swish(x: Data, *, output: Tensor) -> Computation:
 
     too_fine = "TFLite Micro refuses an output scale 128 times finer than the input's"
     warnings = [too_fine] if input_scale >= 128 * output_scale else []
+    if output_scale >= 512 * input_scale:
+        warnings = ["TFLite Micro's 16-bit shift overflows at so coarse an output scale"]
     return _curve(x, output, lambda v: v * np.clip(v + 3, 0, 6) / 6, fixed, *warnings)
+
+
+@operator("RSQRT", runtime="tflite")
+def rsqrt(x: Data, *, output: Tensor) -> Computation:
+    _, zero_point = quantization("x", x)
+    output_scale, output_zero = quantization("the output", output)
+
+    def fixed(centered: Array, scale: float, rules: Rules) -> Array:
+        return tables.rsqrt(centered, scale, output_scale, rules) + output_zero
+
+    curve = _curve(x, output, lambda v: np.maximum(v, 1e-200) ** -0.5, fixed)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        negative = CountOutside(0, INT32_MAX, plan.counter("domain", _NEGATIVE))
+        plan.map(plan[x], (Center(zero_point), negative), plan.scratch(x.shape, np.int32))
+        curve.emit(plan, out)
+
+    return Computation(curve.outputs, emit)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from qdsp.errors import UnsupportedError
-from qdsp.ops.checks import as_axis, check_range, check_shape, check_type, integers, require
+from qdsp.ops.checks import as_axis, check_shape, check_type, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.layout import View, copy
 from qdsp.ops.plan import Plan
+from qdsp.ops.tflite.common import margins
 from qdsp.ops.tflite.rearranging import unscaled, viewed
 from qdsp.tensor import Shape, Tensor
 
@@ -104,11 +105,11 @@ def split_v(x: Data, size_splits: Ints, axis: int, *, outputs: tuple[Tensor, ...
 
 @operator("PAD", "PADV2", runtime="tflite", moves_only=True)
 def pad(x: Data, paddings: Tensor, filler: Data | None = None, *, output: Tensor) -> Computation:
-    check_shape("paddings", paddings, (x.ndim, 2), "a pair per axis")
-    widths = integers("paddings", paddings)
-    check_range("paddings", widths, 0, 2**31 - 1)
+    widths, warnings = margins("paddings", paddings, x.ndim), []
     if filler is None:
         zero = (output.zero_point or 0) if x.dtype.kind in "iu" else 0
+        if zero and x.dtype == np.int16:
+            zero, warnings = 0, ["TFLite Micro pads int16 with 0, not the zero point; so does qdsp"]
         filler = Tensor((), x.dtype, value=np.array(zero).astype(x.dtype))
     check_type("filler", filler, x.dtype.name)
     require(filler.size == 1, f"filler has shape {filler.shape}; give one value")
@@ -119,4 +120,4 @@ def pad(x: Data, paddings: Tensor, filler: Data | None = None, *, output: Tensor
         copy(plan, plan[filler].ravel(), out, lambda array: np.broadcast_to(array, out.size))
         copy(plan, plan[x], out, into=lambda array: array[inside])
 
-    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x, filler), (output,)))
+    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x, filler), (output,)), *warnings)

@@ -16,6 +16,7 @@ from qdsp.tensor import Array
 # exp(-2^j) in Q0.31, for j from -2 on.
 _EXP_OF_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
 _EXP_OF_MINUS_EIGHTH, _THIRD = 1895147668, 715827883
+_HALF_ROOT_OF_TWO = 1518500250
 
 # Where upstream's sigmoid table lies 1 above the nearest integer.
 _RAISED = (
@@ -36,13 +37,21 @@ def _wrap32(x: Array) -> Array:
     return x.astype(np.int32).astype(np.int64)
 
 
-def _shift_right_away(x: Array, count: int) -> Array:
+def _shift_right_away(x: Array, count: Any) -> Array:
     return np.sign(x) * shift_right_up(np.abs(x), count)
 
 
 def _multiplier(real: float) -> tuple[int, int]:
     mantissa, shift = quantize_multiplier(real)
     return int(mantissa), int(shift)
+
+
+def _rescaled(x: Array, mantissa: Any, shift: Any, rules: Rules) -> Array:
+    """x * mantissa * 2^(shift - 31), rounded once or twice as the build does."""
+    if rules.rounding == "single":
+        return shift_right_up(x * mantissa, 31 - shift)
+    product = multiply_q31(_wrap32(x << np.maximum(shift, 0)), mantissa)
+    return _shift_right_away(product, np.maximum(-shift, 0))
 
 
 def _exp(x: Array, integer_bits: int) -> Array:
@@ -89,12 +98,7 @@ def _sampled(function: Callable[[Array], Array], low: float, high: float) -> Arr
 def softmax_exps_int16(scale: float, rules: Rules) -> Array:
     """exp(-scale * d) in Q0.15 for d from 0 to 65535. It never falls below exp(-10)."""
     mantissa, shift = _multiplier(min(scale / (10 / 65535), 2**30))
-    x = -np.arange(2**16)
-    if rules.rounding == "single":
-        x = shift_right_up(x * mantissa, 31 - shift)
-    else:
-        product = multiply_q31(_wrap32(x << max(shift, 0)), mantissa)
-        x = _shift_right_away(product, max(-shift, 0))
+    x = _rescaled(-np.arange(2**16), mantissa, shift, rules)
     return interpolate(_sampled(np.exp, -10, 0), np.clip(x + 65535, 0, 65535)).astype(np.int16)
 
 
@@ -178,6 +182,26 @@ def logistic_int16(x: Array, scale: float, _rules: Rules) -> Array:
 
 def tanh_int16(x: Array, scale: float, _rules: Rules) -> Array:
     return tanh_q15(_to_table_unit(x, scale, (-12, -11)))
+
+
+def _inverse_root(x: Array) -> tuple[Array, Array]:
+    """1 / sqrt(x) as a multiplier and a shift, for x from 1 to 2^27: five Newton steps in Q3.28."""
+    pairs = (29 - np.frexp(x)[1].astype(np.int64)) // 2
+    half, y = shift_right_up(x << 2 * pairs >> 1, 1), np.full_like(x, 2**28)
+    for _ in range(5):
+        cube = _saturate(multiply_q31(multiply_q31(y, y), y) << 6, 32)
+        y = _saturate(multiply_q31(3 << 27, y) - multiply_q31(half, cube) << 3, 32)
+    mantissa = multiply_q31(y, _HALF_ROOT_OF_TWO) << np.maximum(pairs - 11, 0)
+    return np.where(x > 1, mantissa, INT32_MAX), np.minimum(pairs - 11, 0)
+
+
+def rsqrt(centered: Array, scale: float, output_scale: float, rules: Rules) -> Array:
+    """Without the output's zero point. From 0 down it gives more than any output can hold."""
+    mantissa, shift = _inverse_root(np.maximum(centered, 1))
+    root = _rescaled(np.ones_like(centered), mantissa, shift + 20, rules)
+    factor, exponent = _multiplier(1 / (math.sqrt(scale) * output_scale))
+    exponent = min(max(exponent - 20, -31), 10)
+    return np.where(centered > 0, _rescaled(root, factor, exponent, rules), INT32_MAX)
 
 
 def _q15_multiplier(scale: Scale, rules: Rules) -> tuple[int, int]:

@@ -12,7 +12,14 @@ from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.layout import transposed
 from qdsp.ops.plan import Plan
 from qdsp.ops.product import Product
-from qdsp.ops.tflite.common import alike, check_supported, output_stage, place_window, weight_scales
+from qdsp.ops.tflite.common import (
+    alike,
+    check_supported,
+    output_stage,
+    place_window,
+    quantization,
+    weight_scales,
+)
 from qdsp.ops.windows import Window
 from qdsp.registry import Scale
 from qdsp.tensor import Array, Shape, Tensor
@@ -96,7 +103,10 @@ def _fully_connected(
     rows = input.size // depth
     # Converters differ in how they group the rows, and the runtime takes any grouping.
     fits = output.shape[-1:] == (outputs,) and output.size == rows * outputs
-    layer = _Weighted(input, filter, bias, output, fused_activation_function, axis=0)
+    # Where the filter is another layer's output, it has a zero point, and only this kernel uses it.
+    offset = filter.zero_point and input.dtype == np.int8
+    weight_zero = quantization("filter", filter, "int8")[1] if offset else 0
+    layer = _Weighted(input, filter, bias, output, fused_activation_function, 0, weight_zero)
     shape = output.shape if fits else (rows, outputs)
     return layer.computation(shape, (1, rows, 1, depth), Window((rows, 1)))
 
@@ -113,13 +123,21 @@ class _Weighted:
     """Checked operands. `axis` is that of the outputs in `filter`."""
 
     def __init__(
-        self, x: Tensor, filter: Tensor, bias: Tensor | None, y: Tensor, activation: str, axis: int
+        self,
+        x: Tensor,
+        filter: Tensor,
+        bias: Tensor | None,
+        y: Tensor,
+        activation: str,
+        axis: int,
+        weight_zero: int = 0,
     ) -> None:
         (x_scale, self.zero_point), (y_scale, _) = alike(input=x, output=y)
         check_supported("filter", filter, "int8", "int4")
         if filter.dtype != np.int8:
             filter = replace(filter, value=constant("filter", filter).astype(np.int8))
-        scale = Scale(x_scale, weight_scales("filter", filter, axis), y_scale)
+        scales = weight_scales("filter", filter, axis) if not weight_zero else filter.scale
+        scale, self.weight_zero = Scale(x_scale, scales, y_scale), weight_zero
         self.x, self.filter, self.axis = x, filter, axis
         self.to = output_stage(y, scale, activation)
         self.bias = None if bias is None else _bias(bias, x, filter.shape[axis])
@@ -133,7 +151,13 @@ class _Weighted:
             if self.axis:
                 weight = transposed(plan, weight, 3, 1, 2, 0)
             weight = weight.reshape((shape[-1], *window.kernel, weight.shape[-1]))
-            operands = (plan[self.x].reshape(image), self.zero_point, weight, 0, self.bias)
+            operands = (
+                plan[self.x].reshape(image),
+                self.zero_point,
+                weight,
+                self.weight_zero,
+                self.bias,
+            )
             accumulate(plan, Product(*operands, window, self.wide), self.to, out)
 
         return Computation(Tensor(shape, self.x.dtype), emit)

@@ -1,0 +1,92 @@
+"""The mean, the sum and the extremes over axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from qdsp.arith.steps import Maximum, Minimum
+from qdsp.native.arguments import Buffer, Operand
+from qdsp.ops.accumulate import accumulate
+from qdsp.ops.checks import as_axis, require
+from qdsp.ops.definition import Computation, Data, Ints, operator
+from qdsp.ops.layout import copy, transposed
+from qdsp.ops.multipliers import derive
+from qdsp.ops.plan import Plan
+from qdsp.ops.tflite.common import only_int8, output_stage, quantization
+from qdsp.ops.tflite.pooling import shared_zero_point, window_sums
+from qdsp.ops.windows import Window, reduce
+from qdsp.registry import Rules, Scale
+from qdsp.tensor import Tensor
+
+
+class _Reduction:
+    """Seen as pooling: the reduced axes are one window, and the others are channels."""
+
+    def __init__(self, x: Tensor, axes: Ints, keep_dims: bool) -> None:
+        require(x.ndim, "input is a scalar; give a tensor with axes")
+        reduced = sorted({as_axis("an axis", axis, x.ndim) for axis in axes})
+        kept = [axis for axis in range(x.ndim) if axis not in reduced]
+        self.count = math.prod(x.shape[axis] for axis in reduced)
+        require(self.count, f"input has shape {x.shape}; give at least one value to reduce")
+        ones = tuple(size if axis in kept else 1 for axis, size in enumerate(x.shape))
+        self.result = Tensor(ones if keep_dims else tuple(x.shape[axis] for axis in kept), x.dtype)
+        self.window = Window((1, 1), (self.count, 1))
+        self._x, self._order = x, (*reduced, *kept)
+
+    def image(self, plan: Plan) -> Operand:
+        ordered = transposed(plan, plan[self._x], *self._order)
+        return ordered.reshape((1, self.count, 1, self.result.size))
+
+
+@operator("MEAN", runtime="tflite")
+def _mean(input: Data, axes: Ints, *, keep_dims: bool, output: Tensor) -> Computation:
+    return _summed(input, _Reduction(input, axes, keep_dims), output, averages=True)
+
+
+@operator("SUM", runtime="tflite")
+def _sum(input: Data, axes: Ints, *, keep_dims: bool, output: Tensor) -> Computation:
+    return _summed(input, _Reduction(input, axes, keep_dims), output, averages=False)
+
+
+def _summed(x: Tensor, over: _Reduction, output: Tensor, *, averages: bool) -> Computation:
+    x_scale, zero_point = quantization("input", x)
+    y_scale, _ = quantization("output", output, x.dtype.name)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        scale = _mean_scale(x_scale, y_scale, over.count if averages else 1, plan.rules)
+        sums = window_sums(over.image(plan), zero_point, over.window)
+        accumulate(plan, sums, output_stage(output, scale), out)
+
+    return Computation(over.result, emit)
+
+
+def _mean_scale(x_scale: float, y_scale: float, count: int, rules: Rules) -> Scale:
+    """In fixed point, TFLite divides the finished multiplier by the count, rounding down."""
+    multiplier = derive(Scale(x_scale, divisor=y_scale), rules)
+    if multiplier.mantissa is None or multiplier.bits != 31:
+        return Scale(x_scale, divisor=y_scale * count)
+    mantissa, shift = multiplier.mantissa.item(), multiplier.shift.item()
+    extra = min(count.bit_length() - 1, 31 + shift)
+    return Scale.from_fixed((mantissa << extra) // count, shift - extra)
+
+
+@operator("REDUCE_MAX", runtime="tflite", moves_only=True)
+def _reduce_max(input: Data, axes: Ints, *, keep_dims: bool, output: Tensor) -> Computation:
+    shared_zero_point(input, output)
+    return _extreme(_Reduction(input, axes, keep_dims), Maximum(), np.iinfo(input.dtype).min)
+
+
+@operator("REDUCE_MIN", runtime="tflite", moves_only=True)
+def _reduce_min(input: Data, axes: Ints, *, keep_dims: bool, output: Tensor) -> Computation:
+    shared_zero_point(input, output)
+    return _extreme(_Reduction(input, axes, keep_dims), Minimum(), np.iinfo(input.dtype).max)
+
+
+def _extreme(over: _Reduction, join: Any, neutral: int) -> Computation:
+    start = over.result.dtype.type(neutral)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        copy(plan, reduce(plan, over.image(plan), over.window, join, start, start), out)
+
+    return Computation(over.result, emit, *only_int8(over.result))
