@@ -17,7 +17,7 @@ from qdsp.formats.samples import read_labels, read_samples
 from qdsp.model.model import Model
 from qdsp.registry import Backend, get_backend
 from qdsp.report.terminal import print_comparison, progress_bar
-from qdsp.report.text import counted
+from qdsp.text import counted
 
 
 def main(args: Namespace) -> int:

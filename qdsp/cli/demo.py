@@ -17,7 +17,7 @@ from qdsp.formats.samples import read_labels, read_samples
 from qdsp.report.html import render_page
 from qdsp.report.sheet import Section, Sheet
 from qdsp.report.terminal import print_comparison, progress_bar
-from qdsp.report.text import printable
+from qdsp.text import printable
 
 _TARGETS = ("reference", "hifi")
 _PAGE = "demo.html"

@@ -12,7 +12,7 @@ from qdsp.formats.samples import read_samples
 from qdsp.model.inputs import Batch
 from qdsp.model.model import network_of
 from qdsp.registry import get_backend
-from qdsp.report.text import counted, printable
+from qdsp.text import counted, printable
 
 
 def main(args: Namespace) -> int:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from qdsp.errors import QdspWarning
-from qdsp.report.text import printable
+from qdsp.text import printable
 
 
 def say(message: str) -> None:

@@ -15,8 +15,8 @@ from qdsp.model.inputs import Batch
 from qdsp.model.model import network_of, stream
 from qdsp.registry import get_backend
 from qdsp.report.terminal import progress_bar
-from qdsp.report.text import counted, printable
 from qdsp.tensor import Array
+from qdsp.text import counted, printable
 
 # A terminal is shown this much. A file or a pipe gets everything.
 _SHOWN_SAMPLES, _SHOWN_VALUES = 20, 16

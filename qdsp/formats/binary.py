@@ -16,9 +16,10 @@ from numpy.lib import format as npy
 
 from qdsp.errors import FormatError
 from qdsp.files import reading
-from qdsp.formats.values import OnDisk, Values, counted, is_integer
+from qdsp.formats.values import OnDisk, Values, is_integer
 from qdsp.limits import MAX_RANK, MAX_TENSOR_BYTES
 from qdsp.tensor import Array, Shape, Tensor
+from qdsp.text import counted
 
 NPY_MAGIC = npy.MAGIC_PREFIX
 ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from qdsp.errors import FormatError
-from qdsp.formats.values import Values, counted, integer_range, is_integer
+from qdsp.formats.values import Values, integer_range, is_integer
 from qdsp.tensor import Array, Shape, Tensor
+from qdsp.text import counted
 
 _CHUNK_VALUES = 1 << 18
 # This many whole numbers in a row are unlikely to be measurements.

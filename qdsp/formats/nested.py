@@ -8,9 +8,10 @@ from qdsp.errors import FormatError
 from qdsp.formats.binary import from_bytes
 from qdsp.formats.c_array import CArray
 from qdsp.formats.numerals import Row, parse_rows
-from qdsp.formats.values import Values, counted
+from qdsp.formats.values import Values
 from qdsp.limits import MAX_RANK
 from qdsp.tensor import Shape, Tensor
+from qdsp.text import counted
 
 # What NumPy and torch print around the numbers.
 _KEYWORD = re.compile(r"\b(?:dtype|device|grad_fn|requires_grad|shape)=(?:\([\d, ]*+\)|[^\s,)]*+)")

@@ -13,8 +13,9 @@ from qdsp.formats.choosing import gather, layer_of, role_of
 from qdsp.formats.fitting import check_values, count_samples
 from qdsp.formats.lazy import LazySamples
 from qdsp.formats.sources import RAW_SUFFIXES, Group, Reader, Request, open_source
-from qdsp.formats.values import Values, counted
+from qdsp.formats.values import Values
 from qdsp.tensor import Array, Tensor
+from qdsp.text import counted
 
 # Anything larger stays in its files.
 _IN_MEMORY_BYTES = 1 << 20

@@ -9,8 +9,9 @@ from qdsp.errors import FormatError
 from qdsp.formats.cells import split_cells, with_hex_prefix
 from qdsp.formats.hex_dump import Line
 from qdsp.formats.numerals import Row, is_number, parse_rows
-from qdsp.formats.values import Values, counted, integer_range, is_integer
+from qdsp.formats.values import Values, integer_range, is_integer
 from qdsp.tensor import Shape, Tensor
+from qdsp.text import counted
 
 _INDEX_NAME = re.compile(r"|#|i|id|idx|index|n|no\.?|row|sample|unnamed: 0", re.IGNORECASE)
 _LABEL_NAME = re.compile(r"labels?|class|target", re.IGNORECASE)

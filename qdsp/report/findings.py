@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from qdsp.analysis.check.results import REMARKS, Findings, LayerCheck, Proof
 from qdsp.report.sheet import Section, Sheet
-from qdsp.report.text import counted
 from qdsp.report.wording import layer_list
+from qdsp.text import counted
 
 _LEGEND = (
     "Sum and Shift: the accumulator and the 32-bit left shift. 'ok +N' is a proof for every "

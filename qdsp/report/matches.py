@@ -5,7 +5,7 @@ from itertools import groupby
 
 from qdsp.analysis.identify.results import Identification, Match
 from qdsp.report.sheet import Section, Sheet
-from qdsp.report.text import counted
+from qdsp.text import counted
 
 _LEVELS_SHOWN = 5
 _LEGEND = "An option that a row leaves out may have any value."

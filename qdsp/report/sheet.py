@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from rich.console import Console, RenderableType
 from rich.segment import Segment, Segments
 
-from qdsp.report.text import printable
 from qdsp.report.widgets import indented, inert, plain_text, table
+from qdsp.text import printable
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from qdsp.report.text import counted, printable
+from qdsp.text import counted, printable
 
 
 def fill(template: str, **values: Any) -> str:

@@ -12,8 +12,8 @@ from qdsp.analysis.meanings import meaning
 from qdsp.analysis.results import Comparison, Difference, Example
 from qdsp.report import wording
 from qdsp.report.cautions import cautions
-from qdsp.report.text import counted, printable
 from qdsp.report.widgets import indented, inert, plain_text, table
+from qdsp.text import counted, printable
 
 _MOST_LAYERS = 40
 _MOST_BLAMED = 5

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from qdsp.report.text import printable
+from qdsp.text import printable
 
 _WIDTH = 80
 

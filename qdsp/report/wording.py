@@ -8,7 +8,7 @@ from itertools import groupby
 from qdsp.analysis.results import Comparison, Difference, Example, LayerComparison
 from qdsp.errors import QdspError
 from qdsp.registry import get_backend
-from qdsp.report.text import counted
+from qdsp.text import counted
 
 EVIDENCE = {
     "recorded": "matches, bit for bit, results recorded from the runtime's code on a PC",

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from qdsp.analysis.results import Bin
 from qdsp.report import charts, wording
-from qdsp.report.text import printable
+from qdsp.text import printable
 from tests.report.comparisons import agreeing, comparison, difference, layer
 
 

@@ -1,4 +1,4 @@
-"""Text from a model file, made safe to show."""
+"""Pieces of the text that qdsp shows."""
 
 
 def printable(text: object) -> str:
