@@ -127,6 +127,20 @@ def pooling(x: Tensor) -> Inputs:
     )
 
 
+def indexing(x: Tensor) -> Inputs:
+    return (
+        functional.pad(x, (2, 1, 1, 3), mode="reflect"),
+        functional.pad(x[0], (1, 2), mode="replicate"),
+        functional.interpolate(x, scale_factor=(2, 1.7)),
+        functional.interpolate(x, size=(7, 3)),
+        x.index_select(1, torch.tensor([1, 1, 0])),
+        x[:, :, torch.tensor([[-1, 0], [2, -4]])],
+        (x * 20).to(torch.int8).abs(),
+        torch.logical_and(x > 0, x[0, 0].relu()),
+        torch.logical_or(x > 1, x[0] > 0),
+    )
+
+
 def in_place_slices(x: Tensor, y: Tensor) -> Inputs:
     """Cadence's planner makes these slices and this concatenation by placement alone."""
     joined = torch.cat([x * y, x + y])
@@ -178,6 +192,16 @@ class Assorted(nn.Module):
 
     def forward(self, x: Tensor) -> Inputs:
         return *(layer(x) for layer in self.layers), *x.max(dim=1), x.max(), x.var(dim=(0, -1))
+
+
+class Transposed(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.image = nn.ConvTranspose2d(2, 3, (3, 2), (2, 3), (1, 2), (1, 0), dilation=(1, 2))
+        self.sequence = nn.ConvTranspose1d(2, 3, 4, 2, 1)
+
+    def forward(self, x: Tensor) -> Inputs:
+        return self.image(x), self.sequence(x.flatten(2))
 
 
 class Gated(nn.Module):
@@ -278,6 +302,8 @@ def main(names: list[str]) -> None:
         "arithmetic": lambda name: record(name, Function(arithmetic), pair()),
         "curves": lambda name: record(name, Function(curves), floats((2, 3, 5))),
         "pooling": lambda name: record(name, Function(pooling), floats((1, 2, 6, 7))),
+        "indexing": lambda name: record(name, Function(indexing), floats((2, 2, 4, 5))),
+        "cadence_transposed": lambda name: record(name, Transposed(), floats((2, 2, 3, 4))),
         "encoder": lambda name: record(name, Encoder(), integers(0, 20, (1, 5), torch.int64)),
         "assorted": lambda name: record(name, Assorted(), floats((2, 4, 4, 6))),
         "cadence_assorted": lambda name: record(name, Assorted(), floats((2, 4, 4, 6))),

@@ -39,7 +39,7 @@ reference kernel. Where a call is *not modelled*, qdsp uses the reference arithm
 _SECTIONS = {
     "cadence": "ExecuTorch: Cadence's and the quantized operators\n\n"
     "Those without a namespace are also functions of `qdsp`, except the float forms `conv1d`, "
-    "`conv2d`, `fully_connected` and `_softmax_f32_f32`.",
+    "`conv2d`, `fully_connected`, `transposed_im2row` and `_softmax_f32_f32`.",
     "aten": "ExecuTorch: plain operators",
     "tflite": "TFLite",
 }

@@ -14,11 +14,12 @@ _RECORDED_EXACT = {
     *("cat", "expand_copy", "repeat", "flip", "constant_pad_nd", "full", "full_like", "arange"),
     *("scalar_tensor", "_to_dim_order_copy", "neg", "abs", "relu", "hardtanh", "clamp", "where"),
     *("maximum", "minimum", "gt", "le", "max", "amax", "argmax", "max_pool2d_with_indices"),
+    *("index", "index_select", "upsample_nearest2d", "logical_and", "logical_or"),
 }
 EXACT = _RECORDED_EXACT | {
     *("alias_copy", "detach_copy", "lift_fresh_copy", "clone", "t_copy", "_to_copy", "_cat_nop"),
     *("_slice_copy_nop", "_select_copy_nop", "eq", "ne", "lt", "ge", "logical_not", "any", "amin"),
-    "embedding",
+    *("embedding", "transposed_im2row"),
 }
 _RECORDED = _RECORDED_EXACT | {
     *("add", "sub", "mul", "div", "sqrt", "leaky_relu", "mean", "_softmax", "avg_pool2d", "addmm"),
@@ -26,19 +27,10 @@ _RECORDED = _RECORDED_EXACT | {
     *("_adaptive_avg_pool2d", "quantize_per_tensor", "dequantize_per_tensor"),
 }
 _USE_C_LIBRARY = {
-    "exp",
-    "log",
-    "pow",
-    "tanh",
-    "sigmoid",
-    "gelu",
-    "_softmax",
-    "_log_softmax",
-    "elu",
-    "log1p",
+    *("exp", "log", "log1p", "pow", "tanh", "sigmoid", "gelu", "elu", "_softmax", "_log_softmax"),
 }
 # Cadence's exporter emits these for floats, under names with no namespace.
-_CADENCE_FLOATS = {"conv1d", "conv2d", "fully_connected", "_softmax_f32_f32"}
+_CADENCE_FLOATS = {"conv1d", "conv2d", "fully_connected", "_softmax_f32_f32", "transposed_im2row"}
 
 
 def is_plain(call: Call) -> bool:

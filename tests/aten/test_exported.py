@@ -25,6 +25,8 @@ NEARLY = {
 NEARLY |= {f"cadence_{name}": outputs for name, outputs in NEARLY.items()}
 # The exporter puts in Cadence's average pooling, which multiplies by a reciprocal too.
 NEARLY["cadence_assorted"] = {3, 4, 5}
+# It also turns a transposed convolution into a linear layer, which sums in another order.
+NEARLY["cadence_transposed"] = {0, 1}
 
 
 @functools.cache

@@ -155,6 +155,8 @@ def test_integers_and_booleans():
     check("add", (x, x, 1), x + x)
     check("mul", (x, np.float32([0.5])), np.float32(x) / 2)
     check("neg", (x,), -x)
+    check("abs", (x.view(np.uint8),), x.view(np.uint8))
+    check("abs", (np.int64([-(2**60) - 1, 3]),), np.int64([2**60 + 1, 3]))
     check("clamp", (x, None, 5), np.minimum(x, 5))
     check("amin", (x, (), False), x.min())
     check("sum", (x, (1,), True, None), np.int64([[-1], [0]]))
@@ -178,6 +180,25 @@ def test_embedding_and_an_index_out_of_range():
         model.run(table, indices)
 
 
+@given(array_shapes(min_dims=1, max_dims=4, max_side=4), st.data())
+def test_indexing(shape, data):
+    x, axis = noise(*shape), data.draw(st.integers(0, len(shape) - 1))
+    index = np.int64(data.draw(st.lists(st.integers(0, shape[axis] - 1), max_size=6)))
+    check("index_select", (x, axis, index), x.take(index, axis))
+    check("index", (x, [None] * axis + [index[None]]), x.take(index[None], axis))
+
+
+@pytest.mark.parametrize("channel_last", [False, True])
+def test_rows_of_a_transposed_convolution(channel_last):
+    x, zero_point = np.int8([[[1, 2], [3, 4]]]), Value((1,), "int32", np.int32([9]))
+    # Two taps, with stride 2, over two channels of length 2.
+    rows = np.int8([[[9, 1], [9, 3]], [[1, 9], [3, 9]], [[9, 2], [9, 4]], [[2, 9], [4, 9]]])
+    if channel_last:
+        x, rows = x.swapaxes(1, 2).copy(), rows.swapaxes(1, 2)
+    args = (x, (1, 2), (1, 1), (0, 0), (1, 2), (0, 0), zero_point, channel_last)
+    check("cadence::transposed_im2row", args, rows.reshape(1, 4, 4))
+
+
 X, IMAGE = noise(2, 3), noise(1, 2, 4, 4)
 BAD = [
     ("permute_copy", (X, (0, 0)), "name each axis once"),
@@ -187,6 +208,9 @@ BAD = [
     ("select_copy", (X, 1, 3), "index is 3"),
     ("split_with_sizes_copy", (X, (4, -1), 1), "add up to 3"),
     ("cat", ([X, IMAGE], 0), "differ only along axis 0"),
+    ("index", (X, [None, None, np.int64([0])]), "indexes axis 2"),
+    ("index", (X, [X]), "indices has type float32"),
+    ("upsample_nearest2d", (X, None, None), r"give \[B, C, H, W\]"),
     ("cat", (3, 0), "give a list of tensors"),
     ("expand_copy", (X, (4, 3), False), "broadcasts to"),
     ("repeat", (X, (2**30, 2**30)), "the limit is"),
@@ -215,10 +239,11 @@ def test_bad_arguments_are_refused_at_load(name, args, message):
 @pytest.mark.parametrize(
     ("name", "args"),
     [
+        ("index", (X, [np.int64([0]), np.int64([0])])),
         ("div.out_mode", (X, X, "floor")),
         ("convolution", (IMAGE, IMAGE, None, (1,), (0,), (1,), True, (0,), 1)),
     ],
 )
 def test_unsupported_forms(name, args):
-    with pytest.raises(UnsupportedError, match=r"rounding_mode|transposed"):
+    with pytest.raises(UnsupportedError, match=r"one tensor|rounding_mode|transposed"):
         load(name, args, [X])

@@ -123,6 +123,8 @@ class _Program:
                 return 8, {0: np.array(value, "f8")}
             case [Value() | np.ndarray(), *_]:
                 return 10, {0: self.indices(value)}
+            case [None, *_]:
+                return 11, {0: self.indices(value)}
         return 7, {0: self.indices(value, "i8")}
 
     def _tensor(self, value):

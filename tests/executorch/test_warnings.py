@@ -140,6 +140,17 @@ def test_layer_norm_over_two_axes_uses_the_first_row_of_its_weight(target):
     assert {type(message) for message in messages} == DEVICE
 
 
+@pytest.mark.parametrize("target", TARGETS, ids=str)
+def test_matmul_of_one_matrix_needs_no_batch_axes_in_y(target):
+    op = "quantized_matmul"
+    args = example(op, X=noise((1, 1, 5, 6)), Y=noise((1, 1, 4, 6)))
+    result, messages = run(op, target, args | {"Y": args["Y"][0, 0]})
+    assert_same_bits(result, expected(op, target, args))
+    assert not messages
+    with pytest.raises(ValueError, match="Y has shape"):
+        run(op, target, example(op, Y=args["Y"][0, 0]))
+
+
 def test_an_empty_list_of_indices_is_quiet():
     result, messages = run("embedding_4bit", REFERENCE, example("embedding_4bit", indices=[]))
     assert (result.size, messages) == (0, [])

@@ -30,7 +30,6 @@ from qdsp.ops.plan import Plan
 from qdsp.tensor import Tensor
 
 _CURVES: dict[str, Stage] = {
-    "abs": (real.Magnitude(),),
     "exp": (real.Exp(),),
     "log": (real.Log(),),
     "log1p": (real.LogOfOnePlus(),),
@@ -113,6 +112,19 @@ def _define_join(name: str, join: Any, types: tuple[str, ...]) -> None:
         )
 
 
+def _define_logical(name: str, join: Any) -> None:
+    @operator(f"aten::logical_{name}")
+    def _logical(input: Data, other: Data) -> Computation:
+        for what, tensor in (("input", input), ("other", other)):
+            check_type(what, tensor, *NUMBERS_OR_BOOL)
+
+        def emit(plan: Plan, out: Buffer) -> None:
+            x, y = (converted(plan, plan[side], out.dtype) for side in (input, other))
+            joined(plan, x, join, y, out)
+
+        return Computation(result(broadcast_shape(input=input, other=other), bool), emit)
+
+
 def _define_comparison(name: str, join: Any) -> None:
     @operator(f"aten::{name}")
     def _comparison(input: Data, other: Any) -> Computation:
@@ -135,6 +147,8 @@ for _name, _row in _JOINS.items():
     _define_join(_name, *_row)
 for _name, _step in _COMPARISONS.items():
     _define_comparison(_name, _step)
+_define_logical("and", real.Least())
+_define_logical("or", real.Greatest())
 
 
 @operator("aten::neg")
@@ -142,6 +156,19 @@ def _neg(input: Data) -> Computation:
     check_type("input", input, *NUMBERS)
     minus_one = Tensor((), np.dtype(np.int8), value=np.array(-1, np.int8))
     return _binary(input, Multiply(), minus_one, input.dtype, input.dtype)
+
+
+@operator("aten::abs")
+def _abs(input: Data) -> Computation:
+    check_type("input", input, *NUMBERS)
+    if input.dtype.kind == "f":
+        return _unary(input, (real.Magnitude(),), input, *FLOATS)
+    sign = -1 if input.dtype.kind == "i" else 1
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        joined(plan, plan[input], real.Greatest(), joined(plan, plan[input], Multiply(), sign), out)
+
+    return Computation(result(input.shape, input.dtype), emit)
 
 
 @operator("aten::logical_not")

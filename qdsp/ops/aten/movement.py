@@ -13,7 +13,7 @@ from qdsp.errors import QdspTypeError
 from qdsp.native.arguments import Buffer
 from qdsp.ops import layout
 from qdsp.ops.aten.operands import result, scalar
-from qdsp.ops.checks import as_axis, check_range, check_rank, check_type, require
+from qdsp.ops.checks import as_axis, check_range, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.plan import Plan
 from qdsp.tensor import Array, Shape, Tensor
@@ -174,14 +174,3 @@ def _pad(input: Data, pad: Ints, value: Any) -> Computation:
         layout.copy(plan, plan[input], out, into=lambda array: array[inside])
 
     return Computation(result(tuple(map(sum, axes)), input.dtype), emit)
-
-
-@_moves("embedding")
-def _embedding(weight: Tensor, indices: Data, *training_settings: Any) -> Computation:
-    check_rank("weight", weight, "rows, columns")
-    check_type("indices", indices, "int32", "int64")
-
-    def emit(plan: Plan, out: Buffer) -> None:
-        layout.gather(plan, plan[weight], plan[indices], out)
-
-    return Computation(result((*indices.shape, weight.shape[1]), weight.dtype), emit)

@@ -183,11 +183,13 @@ def _matmul(
     *batch, rows, depth = X.shape
     columns = Y.shape[-2 if transposed else -1]
     matrix = (columns, depth) if transposed else (depth, columns)
-    check_shape("Y", Y, (*batch, *matrix), f"since X has shape {X.shape} and {transposed=}")
+    count = math.prod(batch)
+    # The exporter gives a constant Y no batch axes, which upstream runs if X is one matrix too.
+    if not (count == 1 and Y.shape == matrix):
+        check_shape("Y", Y, (*batch, *matrix), f"since X has shape {X.shape} and {transposed=}")
     check_zero_point("X_zero_point", X_zero_point, X.dtype)
     check_zero_point("Y_zero_point", Y_zero_point, Y.dtype)
     to = rescale_by(out_multiplier, out_shift, out_zero_point, X.dtype)
-    count = math.prod(batch)
 
     def emit(plan: Plan, out: Buffer) -> None:
         left, right = plan[X].reshape((count, rows, depth)), plan[Y].reshape((count, *matrix))
