@@ -236,6 +236,14 @@ def test_bad_arguments_are_refused_at_load(name, args, message):
         load(name, args, [X])
 
 
+def test_a_file_cannot_declare_a_batch_that_takes_hours_to_plan():
+    x = Value((2**24, 1, 1), "int8")
+    out = Value(x.shape, "int8")
+    call = Call("cadence::quantized_matmul", [x, 0, x, 0, None, 2**30, 0, 0, True], [out])
+    with pytest.raises(FormatError, match="the number of matrices is 16777216"):
+        qdsp.load(build([call], [x], [out]))
+
+
 @pytest.mark.parametrize(
     ("name", "args"),
     [

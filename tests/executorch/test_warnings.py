@@ -151,6 +151,13 @@ def test_matmul_of_one_matrix_needs_no_batch_axes_in_y(target):
         run(op, target, example(op, Y=args["Y"][0, 0]))
 
 
+def test_a_1d_convolution_reads_only_the_last_entry_of_a_list():
+    op = "quantized_conv1d_ncl"
+    args = example(op, stride=[2], padding=[1], dilation=[1])
+    result, _ = run(op, HIFI, args | {"stride": [0, 2], "padding": [9, 1], "dilation": [0, 1]})
+    assert_same_bits(result, expected(op, HIFI, args))
+
+
 def test_an_empty_list_of_indices_is_quiet():
     result, messages = run("embedding_4bit", REFERENCE, example("embedding_4bit", indices=[]))
     assert (result.size, messages) == (0, [])

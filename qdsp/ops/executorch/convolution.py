@@ -11,7 +11,7 @@ from qdsp.ops.binding import public
 from qdsp.ops.checks import check_range, check_rank, check_scale, check_zero_point, require
 from qdsp.ops.definition import Computation, Data, Ints, Operator, operator
 from qdsp.ops.direct import run
-from qdsp.ops.executorch.geometry import pair, window_over
+from qdsp.ops.executorch.geometry import window_over
 from qdsp.ops.executorch.linear import bias_values, check_operands
 from qdsp.ops.executorch.quantization import check_quantization
 from qdsp.ops.layout import View, channel_last_result, rearranged, shape_of
@@ -106,11 +106,8 @@ def _define(name: str) -> Operator:
             f"[{weight_axes}] where I * groups is {image[3]} and groups divides O",
         )
         if input.ndim == 3:
-            stride, dilation = (
-                (1, pair("stride", stride, 1)[1]),
-                (1, pair("dilation", dilation, 1)[1]),
-            )
-            padding = (0, pair("padding", padding, 0)[1])
+            stride, dilation = _along_width("stride", stride), _along_width("dilation", dilation)
+            padding = _along_width("padding", padding, neutral=0)
         window = window_over(image, (height, width), stride, padding, dilation)
         biases = bias_values(bias, outputs)
         check_zero_point("input_zero_point", input_zero_point, input.dtype)
@@ -136,6 +133,12 @@ def _define(name: str) -> Operator:
         return Computation(Tensor(shape, input.dtype), emit)
 
     return define
+
+
+def _along_width(name: str, values: Ints, neutral: int = 1) -> Ints:
+    """The 1-D operators use only the last entry of a list."""
+    require(len(values) in (1, 2), f"{name} is {list(values)}; give one value")
+    return neutral, values[-1]
 
 
 def _outputs_first(weight: Array) -> Array:

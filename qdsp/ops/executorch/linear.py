@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qdsp.arith.steps import INT32_MAX, INT32_MIN
+from qdsp.limits import MAX_UNROLLED
 from qdsp.native.arguments import Buffer
 from qdsp.ops.accumulate import accumulate
 from qdsp.ops.binding import public
@@ -176,6 +177,8 @@ def _matmul(
     out_shift: int,
     out_zero_point: int,
     transposed: bool = False,
+    *,
+    outputs: tuple[Tensor, ...],
 ) -> Computation:
     check_operands("X", X, "Y", Y)
     check_rank("X", X, "..., M, K")
@@ -184,6 +187,9 @@ def _matmul(
     columns = Y.shape[-2 if transposed else -1]
     matrix = (columns, depth) if transposed else (depth, columns)
     count = math.prod(batch)
+    # A small file can declare any batch. A direct call, which declares no outputs, brings its own.
+    if outputs:
+        check_range("the number of matrices", count, 0, MAX_UNROLLED)
     # The exporter gives a constant Y no batch axes, which upstream runs if X is one matrix too.
     if not (count == 1 and Y.shape == matrix):
         check_shape("Y", Y, (*batch, *matrix), f"since X has shape {X.shape} and {transposed=}")
