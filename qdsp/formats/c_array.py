@@ -17,6 +17,8 @@ _DECLARATOR = re.compile(
 )
 _INITIALIZER = re.compile(r'=\s*+(?:\{\s*+(?="))?(?=([{"]))|"(?:[^"\\\n]++|\\.)*+"?')
 _STRINGS = re.compile(rf"(?:{_STRING}\s*+)++", re.DOTALL)
+# A list of strings, such as the classes that stand beside a model.
+_NAMES = re.compile(rf'(?:{_STRING}\s*+)++,\s*+"', re.DOTALL)
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]+|[0-7]{1,3}|\r?\n|.)")
 _UNLIKE_PYTHON = re.compile(r"""\\(?!x[0-9a-fA-F]{2}(?![0-9a-fA-F])|[0-3abfnrtv\\'"])""")
 _NAMED_ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True)) | {"\n": "", "\r\n": ""}
@@ -71,7 +73,7 @@ def decode(data: bytes) -> str:
 
 
 def find_arrays(source: str) -> Iterator[CArray]:
-    """Every array that the source initializes, in order."""
+    """Every array of numbers that the source initializes, in order."""
     if "/" in source:
         source = _STRING_OR_COMMENT.sub(lambda it: it[1] or " " + "\n" * it[0].count("\n"), source)
     position, line, counted_to = 0, 1, 0
@@ -82,6 +84,8 @@ def find_arrays(source: str) -> Iterator[CArray]:
         before = source[max(0, found.start() - _DECLARATION_CHARS) : found.start()]
         declaration = re.split(r"[;{}]", before)[-1]
         if not (declarator := _DECLARATOR.search(declaration)):
+            continue
+        if "*" in declaration[: declarator.start()] or _NAMES.match(source, start):
             continue
         line, counted_to = line + source.count("\n", counted_to, start), start
         position = _end_of_initializer(source, start)

@@ -14,6 +14,8 @@ SOURCES = {
     "attribute": f"const uint8_t m[264] DATA_ALIGN_ATTRIBUTE = {{ /* head */ {HEX} }};",
     "signed": f"int8_t m[] = {{{', '.join(str((byte ^ 128) - 128) for byte in MODEL)}}};",
     "string": f'const char m[] =\r\n  "\\x1c\\x0\\0\\0" "TFL3"\r\n  "{OCTAL}";',
+    "beside_names": 'const char* a[] = {"yes", "no"}; char b[2][4] = {"x;", "y"};\n'
+    f"const uint8_t m[] = {{{HEX}}}; const uint8_t* all[] = {{m}};",
     "beside_longer": f"char arena[] = {{{'0,' * 999}}}; char m[] = {{{HEX}}};",
 }
 
