@@ -47,6 +47,8 @@ def compare(
     with counts of samples. What a run would warn of is in the result's `warnings`.
     """
     pair = backend_pair(backends)
+    if isinstance(subject, Model) and labels is None and _ends_in_labels(subject, args):
+        args, labels = args[:-1], args[-1]
     found = subject_of(subject, args, kwargs, samples, seed)
     workers = Workers.checked(threads, executor, in_order=bool(found.network.states))
     if progress is not None and not callable(progress):
@@ -74,6 +76,11 @@ def compare(
         warnings=tuple(dict.fromkeys(_warnings(findings, survey, pair))),
         qdsp_version=qdsp.__version__,
     )
+
+
+def _ends_in_labels(model: Model, args: tuple[Any, ...]) -> bool:
+    """As in compare(model, xs, labels)."""
+    return len(args) == len(model.inputs) + 1 and getattr(args[-1], "ndim", 1) <= 1
 
 
 def _checked_labels(labels: Any, subject: Subject, classes: int) -> Array:

@@ -121,6 +121,7 @@ def test_top1_and_accuracy():
         c = qdsp.compare(model, xs, labels=labels, backends=SINGLE)
         assert (c.top1_changes, c.accuracy) == (1, (0.5, 0.75))
     assert qdsp.compare(model, xs, labels=[1, -1, 0, -1], backends=SINGLE).accuracy == (0.5, 1.0)
+    assert qdsp.compare(model, xs, [1, 1, 0, 1], backends=SINGLE).accuracy == (0.5, 0.75)
     assert qdsp.compare(model, xs).accuracy is None
     assert qdsp.compare(qdsp.load(chain(0.25, width=1)), xs[:, :1]).top1_changes is None
 
