@@ -51,6 +51,11 @@ def transpose(rng, dtype):
     return Op("TRANSPOSE", [x, constant(order)], [like(x, [x.shape[axis] for axis in order])])
 
 
+def reverse(rng, dtype):
+    x = _source(rng, dtype)
+    return Op("REVERSE_V2", [x, constant([_axis(rng, len(x.shape))])], [like(x, x.shape)])
+
+
 def concatenation(rng, dtype):
     x = _source(rng, dtype, (1, 5))
     axis, lengths = _axis(rng, len(x.shape)), any_shape(rng)
@@ -143,7 +148,7 @@ CASES = [
     (case, dtype)
     for case in (
         *(reshape, squeeze, expand_dims, transpose, concatenation, pad, padv2),
-        *(strided_slice, plain_slice, split, split_v, pack, unpack),
+        *(strided_slice, plain_slice, split, split_v, pack, unpack, reverse),
     )
     for dtype in ("int8", "int16", "float32")
 ]

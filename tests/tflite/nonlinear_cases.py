@@ -103,6 +103,13 @@ def squared_difference(rng, dtype):
     return Op("SQUARED_DIFFERENCE", [a, b], [spanning(rng, shape, dtype, 10, 200)])
 
 
+def absolute(rng, dtype):
+    x = spanning(rng, (1000,), dtype, 1, 50)
+    return Op(
+        "ABS", [x], [pick(rng, like(x, x.shape), *[spanning(rng, x.shape, dtype, 1, 50)] * 3)]
+    )
+
+
 def square(rng, dtype):
     x = Node(any_shape(rng), dtype)
     return Op("SQUARE", [x], [like(x, x.shape)])
@@ -138,7 +145,7 @@ def reduce_min(rng, dtype):
 CASES = [
     (square, "float32"),
     *((case, "int8") for case in (rsqrt, reduce_max, reduce_min)),
-    *((case, t) for case in (squared_difference, reduce_sum) for t in ("int8", "int16")),
+    *((case, t) for case in (absolute, squared_difference, reduce_sum) for t in ("int8", "int16")),
     *((case, "int8") for case in (wide_softmax, hard_swish)),
     *((case, t) for case in (softmax, logistic, tanh, prelu) for t in ("int8", "int16")),
     *((case, t) for case in (minimum, maximum) for t in ("int8", "int16", "int32", "float32")),

@@ -105,8 +105,9 @@ def test_int16_is_padded_with_0_whatever_its_zero_point():
         assert_same_bits(qdsp.load(data).run(values), Micro(data).run(values))
 
 
-def test_an_int16_mean_may_have_zero_points():
-    x, y = Node((3, 4), "int16", 0.1, 300), Node((3,), "int16", 0.07, -77)
+@pytest.mark.parametrize("shape", [(3,), (3, 1)])
+def test_a_mean_needs_no_options_and_may_have_int16_zero_points(shape):
+    x, y = Node((3, 4), "int16", 0.1, 300), Node(shape, "int16", 0.07, -77)
     data = build(Op("MEAN", [x, constant([1])], [y]))
     assert_same_bits(qdsp.load(data).run(np.int16(X)), Micro(data).run(np.int16(X)))
 

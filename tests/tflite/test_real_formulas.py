@@ -91,6 +91,7 @@ def resize_bilinear(op, x, _size):
 
 FORMULAS = {
     image_cases.resize_bilinear: resize_bilinear,
+    nonlinear_cases.absolute: lambda _, x: np.abs(x),
     nonlinear_cases.reduce_sum: reduce_sum,
     nonlinear_cases.rsqrt: lambda _, x: 1 / np.sqrt(x + 1e-99),
     nonlinear_cases.squared_difference: lambda _, a, b: (a - b) ** 2,
@@ -169,3 +170,11 @@ def test_each_rule_can_be_swapped_alone(case, dtype):
         if getattr(hifi.rules, rule) != getattr(exact.rules, rule):
             swapped = replace(hifi.rules, **{rule: getattr(exact.rules, rule)})
             assert np.abs(run(replace(hifi, rules=swapped)) - ideal).max() <= 2 * gap + 2, rule
+
+
+@pytest.mark.parametrize(("case", "dtype"), CASES)
+def test_every_difference_from_exact_has_a_cause(case, dtype):
+    model = qdsp.load(build(case(np.random.default_rng(1), dtype)))
+    found = qdsp.compare(model, samples=8, backends=("reference", "exact"))
+    assert "unexplained" not in found.causes
+    assert sum(found.causes.values()) == found.layers[0].local.mismatches

@@ -21,7 +21,7 @@ from qdsp.tensor import Array
 # In these, what is shifted is largest in size at an end of each input's type.
 _EXTREME_AT_CORNERS = {
     *("ADD", "SUB", "MUL", "QUANTIZE", "RELU", "RELU6", "LEAKY_RELU", "PRELU"),
-    *("SQUARED_DIFFERENCE", "quantized_relu", "requantize"),
+    *("ABS", "SQUARED_DIFFERENCE", "quantized_relu", "requantize"),
 }
 # How many of the outputs whose bound fails are tried for a witness, the worst first.
 _OUTPUTS_TRIED = 4

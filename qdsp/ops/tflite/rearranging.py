@@ -75,6 +75,13 @@ def transpose(x: Data, perm: Ints, *, output: Tensor) -> Computation:
     return viewed(x, (output,), [lambda array: array.transpose(axes)])
 
 
+@operator("REVERSE_V2", runtime="tflite", moves_only=True)
+def reverse(x: Data, axes: Ints, *, output: Tensor) -> Computation:
+    flipped = {as_axis("an axis", axis, x.ndim) for axis in axes}
+    index: Any = (*(slice(None, None, -1 if k in flipped else 1) for k in range(x.ndim)), ...)
+    return viewed(x, (output,), [lambda array: array[index]])
+
+
 @operator("SLICE", runtime="tflite", moves_only=True)
 def plain_slice(x: Data, begin: Ints, size: Ints, *, output: Tensor) -> Computation:
     require(

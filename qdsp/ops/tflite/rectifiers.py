@@ -1,19 +1,29 @@
-"""The rectifiers: relu, relu6 and leaky relu."""
+"""The rectifiers: relu, relu6, leaky relu and the absolute value."""
 
 import math
 
 import numpy as np
 
 from qdsp.arith.stage import PerChannel, Stage
-from qdsp.arith.steps import INT32_MAX, INT32_MIN, Add, Center, Clamp, Offset, Subtract
+from qdsp.arith.steps import (
+    INT32_MAX,
+    INT32_MIN,
+    Add,
+    Center,
+    Clamp,
+    Maximum,
+    Offset,
+    Subtract,
+    Times,
+)
 from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import require
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.notes import Branches
 from qdsp.ops.plan import Plan
 from qdsp.ops.requantizing import requantize
-from qdsp.ops.scaling import rescale, rescale_stage
-from qdsp.ops.tflite.common import activation_range, output_stage, quantization
+from qdsp.ops.scaling import combine_and_rescale, rescale, rescale_stage
+from qdsp.ops.tflite.common import activation_range, alike, output_stage, quantization
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Tensor
 
@@ -38,6 +48,20 @@ def _clamped(input: Tensor, output: Tensor, activation: str) -> Computation:
             plan.map(plan[input], (Clamp(*activation_range(activation, input)),), out)
         else:
             requantize(plan, plan[input], zero_point, to, out)
+
+    return Computation(Tensor(input.shape, input.dtype), emit)
+
+
+@operator("ABS", runtime="tflite")
+def _abs(input: Data, *, output: Tensor) -> Computation:
+    (x_scale, zero_point), (y_scale, _) = alike(input=input, output=output)
+    to = output_stage(output, Scale(x_scale, divisor=y_scale))
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        x, center, negate = plan[input], Center(zero_point), Times(PerChannel(-1, np.int32))
+        combine_and_rescale(
+            plan, (x, (center,)), (x, (center, negate)), Maximum(), np.int32, to, out
+        )
 
     return Computation(Tensor(input.shape, input.dtype), emit)
 

@@ -23,14 +23,16 @@ from qdsp.tensor import Tensor
 class _Reduction:
     """Seen as pooling: the reduced axes are one window, and the others are channels."""
 
-    def __init__(self, x: Tensor, axes: Ints, keep_dims: bool) -> None:
+    def __init__(self, x: Tensor, axes: Ints, output: Tensor) -> None:
         require(x.ndim, "input is a scalar; give a tensor with axes")
         reduced = sorted({as_axis("an axis", axis, x.ndim) for axis in axes})
         kept = [axis for axis in range(x.ndim) if axis not in reduced]
         self.count = math.prod(x.shape[axis] for axis in reduced)
         require(self.count, f"input has shape {x.shape}; give at least one value to reduce")
         ones = tuple(size if axis in kept else 1 for axis, size in enumerate(x.shape))
-        self.result = Tensor(ones if keep_dims else tuple(x.shape[axis] for axis in kept), x.dtype)
+        # Like TFLite Micro, this goes by the declared output and never reads keep_dims.
+        shape = ones if output.ndim == x.ndim else tuple(x.shape[axis] for axis in kept)
+        self.result = Tensor(shape, x.dtype)
         self.window = Window((1, 1), (self.count, 1))
         self._x, self._order = x, (*reduced, *kept)
 
@@ -40,13 +42,13 @@ class _Reduction:
 
 
 @operator("MEAN", runtime="tflite")
-def _mean(input: Data, axes: Ints, *, keep_dims: bool, output: Tensor) -> Computation:
-    return _summed(input, _Reduction(input, axes, keep_dims), output, averages=True)
+def _mean(input: Data, axes: Ints, *, output: Tensor) -> Computation:
+    return _summed(input, _Reduction(input, axes, output), output, averages=True)
 
 
 @operator("SUM", runtime="tflite")
-def _sum(input: Data, axes: Ints, *, keep_dims: bool, output: Tensor) -> Computation:
-    return _summed(input, _Reduction(input, axes, keep_dims), output, averages=False)
+def _sum(input: Data, axes: Ints, *, output: Tensor) -> Computation:
+    return _summed(input, _Reduction(input, axes, output), output, averages=False)
 
 
 def _summed(x: Tensor, over: _Reduction, output: Tensor, *, averages: bool) -> Computation:
@@ -72,15 +74,15 @@ def _mean_scale(x_scale: float, y_scale: float, count: int, rules: Rules) -> Sca
 
 
 @operator("REDUCE_MAX", runtime="tflite", moves_only=True)
-def _reduce_max(input: Data, axes: Ints, *, keep_dims: bool, output: Tensor) -> Computation:
+def _reduce_max(input: Data, axes: Ints, *, output: Tensor) -> Computation:
     shared_zero_point(input, output)
-    return _extreme(_Reduction(input, axes, keep_dims), Maximum(), np.iinfo(input.dtype).min)
+    return _extreme(_Reduction(input, axes, output), Maximum(), np.iinfo(input.dtype).min)
 
 
 @operator("REDUCE_MIN", runtime="tflite", moves_only=True)
-def _reduce_min(input: Data, axes: Ints, *, keep_dims: bool, output: Tensor) -> Computation:
+def _reduce_min(input: Data, axes: Ints, *, output: Tensor) -> Computation:
     shared_zero_point(input, output)
-    return _extreme(_Reduction(input, axes, keep_dims), Minimum(), np.iinfo(input.dtype).max)
+    return _extreme(_Reduction(input, axes, output), Minimum(), np.iinfo(input.dtype).max)
 
 
 def _extreme(over: _Reduction, join: Any, neutral: int) -> Computation:
