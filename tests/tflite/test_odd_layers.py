@@ -57,6 +57,7 @@ def sliced(begin, end, strides, shape, **masks):
         (Op("MIRROR_PAD", [int8(3), constant([[3, 0]])], [int8(6)]), "give 0 to 2"),
         (Op("SPACE_TO_BATCH_ND", [int8(1, 4, 1), *HALVES], [int8(1, 2, 1)]), "batch_size=1"),
         (Op("BATCH_TO_SPACE_ND", [int8(1, 2, 1), *HALVES], [int8(1, 4, 1)]), "batch_size=1"),
+        (Op("PAD", [int8(3), constant([[1, 0]])], [Node((4,), "int8", 0.1, 300)]), "point is 300"),
         (drawn(product_cases.svdf, rank=0), "rank is 0"),
         (drawn(product_cases.lstm, fused_activation_function="RELU"), "the activation RELU"),
         (drawn(product_cases.lstm, inputs={9: int8(1), 1: None}), "peephole or coupled gates"),

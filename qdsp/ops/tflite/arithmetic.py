@@ -60,19 +60,20 @@ def _on_common_scale(a: Tensor, b: Tensor, join: Any, activation: str, y: Tensor
 
     def emit(plan: Plan, out: Buffer) -> None:
         real = plan.rules.method == "real"
-
-        def align(scale: float, zero_point: int) -> Stage:
-            if real:
-                return (Dequantize(np.int32(zero_point), np.float64(scale)),)
-            if 2 * scale == common and not plan.rules.custom:
-                # A factor of one half leaves nothing to round.
-                return (Center(zero_point, bits - 1),)
-            to_common = Rescale.to(np.int32, Scale(scale, divisor=common))
-            return (Center(zero_point, bits), *rescale_stage(plan, to_common, np.int32))
-
-        left = broadcast(plan, plan[a], shape), align(*first)
-        right = broadcast(plan, plan[b], shape), align(*second)
+        left = broadcast(plan, plan[a], shape), aligned(plan, *first, common, bits)
+        right = broadcast(plan, plan[b], shape), aligned(plan, *second, common, bits)
         dtype, to = (np.float64, from_real) if real else (np.int32, from_common)
         combine_and_rescale(plan, left, right, join, dtype, to, out)
 
     return Computation(Tensor(shape, a.dtype), emit)
+
+
+def aligned(plan: Plan, scale: float, zero_point: int, common: float, bits: int) -> Stage:
+    """To units of `common` with `bits` of fraction, or to reals where the rules want those."""
+    if plan.rules.method == "real":
+        return (Dequantize(np.int32(zero_point), np.float64(scale)),)
+    if bits and 2 * scale == common and not plan.rules.custom:
+        # A factor of one half leaves nothing to round.
+        return (Center(zero_point, bits - 1),)
+    to_common = Rescale.to(np.int32, Scale(scale, divisor=common))
+    return (Center(zero_point, bits), *rescale_stage(plan, to_common, np.int32))

@@ -102,6 +102,14 @@ def margins(name: str, tensor: Tensor, axes: int) -> Array:
     return pairs
 
 
+def stored_zero(tensor: Tensor) -> int:
+    """What stands for 0 in a tensor of any type."""
+    if tensor.dtype.kind not in "iu" or not tensor.zero_point:
+        return 0
+    check_zero_point("the output's zero point", tensor.zero_point, tensor.dtype)
+    return tensor.zero_point
+
+
 def place_window(
     image: Tensor, kernel: Pair, stride: Pair, padding: str, dilation: Pair = (1, 1)
 ) -> Window:

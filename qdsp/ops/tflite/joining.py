@@ -10,7 +10,7 @@ from qdsp.ops.checks import as_axis, check_shape, check_type, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.layout import View, copy
 from qdsp.ops.plan import Plan
-from qdsp.ops.tflite.common import margins
+from qdsp.ops.tflite.common import margins, stored_zero
 from qdsp.ops.tflite.rearranging import unscaled, viewed
 from qdsp.tensor import Shape, Tensor
 
@@ -107,7 +107,7 @@ def split_v(x: Data, size_splits: Ints, axis: int, *, outputs: tuple[Tensor, ...
 def pad(x: Data, paddings: Tensor, filler: Data | None = None, *, output: Tensor) -> Computation:
     widths, warnings = margins("paddings", paddings, x.ndim), []
     if filler is None:
-        zero = (output.zero_point or 0) if x.dtype.kind in "iu" else 0
+        zero = stored_zero(output)
         if zero and x.dtype == np.int16:
             zero, warnings = 0, ["TFLite Micro pads int16 with 0, not the zero point; so does qdsp"]
         filler = Tensor((), x.dtype, value=np.array(zero).astype(x.dtype))

@@ -9,7 +9,7 @@ from qdsp.ops.checks import check_range, check_rank, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.layout import copy, fill, transposed
 from qdsp.ops.plan import Plan
-from qdsp.ops.tflite.common import margins, only_int8
+from qdsp.ops.tflite.common import margins, only_int8, stored_zero
 from qdsp.ops.tflite.rearranging import unscaled
 from qdsp.tensor import Array, Shape, Tensor
 
@@ -45,10 +45,11 @@ def space_to_batch(x: Data, block: Ints, paddings: Tensor, *, output: Tensor) ->
     shape = (batch * down * across, *grid[1:4:2][: len(block)], channels)
     require(output.shape == shape, f"its output is {output.shape}, not {shape}{_FREE_BATCH}")
     rows, columns = map(slice, pairs[:, 0], pairs[:, 0] + sides)
+    zero = stored_zero(output)
 
     def emit(plan: Plan, out: Buffer) -> None:
         padded = plan.scratch((batch, height, width, channels), x.dtype)
-        fill(plan, padded, output.zero_point or 0)
+        fill(plan, padded, zero)
         image = plan[x].reshape((batch, *sides, channels))
         copy(plan, image, padded, into=lambda array: array[:, rows, columns])
         copy(plan, padded.reshape(grid), out, lambda array: array.transpose(2, 4, 0, 1, 3, 5))

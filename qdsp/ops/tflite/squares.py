@@ -2,28 +2,20 @@
 
 import numpy as np
 
-from qdsp.arith.floating import Dequantize
-from qdsp.arith.stage import Stage
-from qdsp.arith.steps import Center, Multiply, Subtract
+from qdsp.arith.steps import Multiply, Subtract
 from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import broadcast_shape, check_type
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.layout import broadcast
 from qdsp.ops.plan import Plan
-from qdsp.ops.scaling import combine_and_rescale, rescale_stage
+from qdsp.ops.scaling import combine_and_rescale
+from qdsp.ops.tflite.arithmetic import aligned
 from qdsp.ops.tflite.common import alike, output_stage
-from qdsp.registry import Rescale, Scale
+from qdsp.registry import Scale
 from qdsp.tensor import Tensor
 
 # The bits of fraction that a difference can have if its square is to fit 32 bits.
 _HEADROOM = {"int8": 7, "int16": 0}
-
-
-def aligned(plan: Plan, scale: float, zero_point: int, common: float, bits: int) -> Stage:
-    if plan.rules.method == "real":
-        return (Dequantize(np.int32(zero_point), np.float64(scale)),)
-    to_common = Rescale.to(np.int32, Scale(scale, divisor=common))
-    return (Center(zero_point, bits), *rescale_stage(plan, to_common, np.int32))
 
 
 @operator("SQUARED_DIFFERENCE", runtime="tflite")
