@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from qdsp.errors import QdspTypeError, QdspValueError
 from qdsp.model.inputs import Batch
 from qdsp.ops.arrays import as_array
-from qdsp.ops.threads import check_threads, map_in_order, map_on_threads
+from qdsp.ops.threads import PIECES_PER_THREAD, check_threads, map_in_order, map_on_threads
 from qdsp.tensor import Array
 
 Result = TypeVar("Result")
@@ -44,7 +44,7 @@ class Workers:
         """How many chunks it takes to keep all workers busy."""
         if self.executor is not None:
             return _CHUNKS_IN_FLIGHT
-        return 1 if self.threads == 1 else 4 * self.threads
+        return 1 if self.threads == 1 else PIECES_PER_THREAD * self.threads
 
     def map(self, job: Job[Result], batch: Batch, size: int) -> Iterator[tuple[slice, Result]]:
         """(rows, job(rows, inputs)) for each chunk. With an executor, `job` may be pickled.

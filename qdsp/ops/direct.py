@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 
 from qdsp.ops.arrays import check_out
+from qdsp.ops.blocks import round_up
 from qdsp.ops.definition import Operator
 from qdsp.ops.plan import add_tallies
 from qdsp.ops.prepared import prepare
-from qdsp.ops.threads import check_threads, map_on_threads
+from qdsp.ops.threads import PIECES_PER_THREAD, check_threads, map_on_threads
 from qdsp.registry import BackendLike, current_backend
 from qdsp.tensor import Array
+
+# Whole tiles, and enough to repay a pass over the weights.
+_ROWS_PER_PIECE = 24
 
 
 def run(operator: Operator, args: tuple[Any, ...], backend: BackendLike, out: Any) -> Array:
@@ -41,10 +45,13 @@ def run_by_rows(
         return run(operator, args, chosen, out)
     rows = data.reshape(-1, data.shape[-1])
     values = new_result().reshape(len(rows), -1)
-    count = min(threads, len(rows))
-    parts = zip(np.array_split(rows, count), np.array_split(values, count), strict=True)
-    work = [(prepare(operator, (part[0], *args[1:]), chosen)[0], part) for part in parts]
-    tallies = map_on_threads(lambda job: job[0].executable.program.run(job[1]), work, count)
+    size = round_up(-(-len(rows) // (PIECES_PER_THREAD * threads)), _ROWS_PER_PIECE)
+    pieces = [(rows[i : i + size], values[i : i + size]) for i in range(0, len(rows), size)]
+    programs = {
+        len(part): prepare(operator, (part, *args[1:]), chosen)[0].executable.program
+        for part, _ in (pieces[0], pieces[-1])
+    }
+    tallies = map_on_threads(lambda piece: programs[len(piece[0])].run(piece), pieces, threads)
     whole.report(functools.reduce(add_tallies, tallies))
     if out is None:
         return values.reshape(result.shape)
