@@ -26,5 +26,5 @@ class Work:
     # Each sets its trial up, or skips with a reason.
     runners: Mapping[str, Callable[[], Trial]]
     # How many turns each runner gets.
-    laps: int = 5
+    laps: int = 9
     in_child: bool = False

@@ -13,7 +13,8 @@ from qdsp.model.model import Model, network_of, path_of
 from qdsp.model.network import Network
 from qdsp.ops.binding import Bound, bind_function
 from qdsp.ops.checks import check_range, require
-from qdsp.registry import Backend, current_backend
+from qdsp.registry import Backend
+from qdsp.registry.backend import current_backend
 
 _RANDOM_SAMPLES = 100
 

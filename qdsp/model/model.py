@@ -15,7 +15,8 @@ from qdsp.model.inputs import Batch, check_count, one_sample
 from qdsp.model.network import Network
 from qdsp.model.workers import Workers
 from qdsp.ops.plan import Executable, add_tallies
-from qdsp.registry import Backend, BackendLike, Options, Resolution, current_backend
+from qdsp.registry import Backend, BackendLike, Options, Resolution
+from qdsp.registry.backend import current_backend
 from qdsp.tensor import Array, Tensor
 
 # A chunk of samples is at most this large, so that memory stays flat and Ctrl-C is heard.

@@ -12,7 +12,8 @@ from qdsp.errors import QdspTypeError, naming
 from qdsp.ops.arrays import as_array, as_data
 from qdsp.ops.checks import check_range, require
 from qdsp.ops.definition import Operator
-from qdsp.registry import Backend, current_backend
+from qdsp.registry import Backend
+from qdsp.registry.backend import current_backend
 from qdsp.tensor import Array
 
 Arguments = dict[str, Any]

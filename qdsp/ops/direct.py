@@ -11,7 +11,8 @@ from qdsp.ops.definition import Operator
 from qdsp.ops.plan import add_tallies
 from qdsp.ops.prepared import prepare
 from qdsp.ops.threads import PIECES_PER_THREAD, check_threads, map_on_threads
-from qdsp.registry import BackendLike, current_backend
+from qdsp.registry import BackendLike
+from qdsp.registry.backend import current_backend
 from qdsp.tensor import Array
 
 # Whole tiles, and enough to repay a pass over the weights.

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from qdsp.ops.binding import bind_function
-from qdsp.registry import BackendLike, Resolution, current_backend
+from qdsp.registry import BackendLike, Resolution
+from qdsp.registry.backend import current_backend
 
 
 def resolve(

@@ -99,8 +99,12 @@ def _column_terms(
 
 
 def _tile(rows: int, outputs: int) -> tuple[int, int]:
-    """(rows, panels). Six rows by one panel fill AVX2's registers; few rows get a lower tile."""
+    """(rows, panels). Six rows by one panel fill AVX2's registers.
+
+    Four rows are taken if they waste less: they are as fast with two panels, and slower with one.
+    """
     if rows <= 2:
         return 1, 2
-    height = 4 if round_up(rows, 6) > 1.1 * round_up(rows, 4) else 6
-    return height, ISA.panels if outputs > LANES else 1
+    panels = ISA.panels if outputs > LANES else 1
+    cost_of_four = round_up(rows, 4) * (1.1 if panels == 1 else 1)
+    return 4 if cost_of_four < round_up(rows, 6) else 6, panels

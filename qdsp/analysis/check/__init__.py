@@ -9,7 +9,8 @@ from qdsp.errors import QdspTypeError
 from qdsp.model.graph import Layer
 from qdsp.model.model import Model, network_of
 from qdsp.model.network import Network, Node, tensors_in
-from qdsp.registry import BackendLike, Resolution, current_backend
+from qdsp.registry import BackendLike, Resolution
+from qdsp.registry.backend import current_backend
 from qdsp.tensor import Tensor
 
 Remark = tuple[Kind, str, Witness | None]

@@ -15,7 +15,8 @@ from qdsp.ops.direct import run
 from qdsp.ops.plan import Plan
 from qdsp.ops.prepared import prepare
 from qdsp.ops.product import Product
-from qdsp.registry import BackendLike, current_backend
+from qdsp.registry import BackendLike
+from qdsp.registry.backend import current_backend
 from qdsp.tensor import Array, Tensor
 
 
