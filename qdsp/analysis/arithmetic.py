@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from qdsp.analysis.findings import Place
+from qdsp.analysis.observations import Place
 from qdsp.analysis.replay import LayerProgram
 from qdsp.analysis.results import Step
 from qdsp.analysis.rounding import Worksheet, decimal

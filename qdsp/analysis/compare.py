@@ -9,7 +9,12 @@ import numpy as np
 
 import qdsp
 from qdsp.analysis.explain import Examiner
-from qdsp.analysis.findings import EXAMPLES_PER_CAUSE, Findings, LayerFindings, SideFindings
+from qdsp.analysis.observations import (
+    EXAMPLES_PER_CAUSE,
+    LayerObservations,
+    Observations,
+    SideObservations,
+)
 from qdsp.analysis.replay import LayerProgram, chunk_size
 from qdsp.analysis.results import Blame, Comparison, Example, LayerComparison, Side, largest_first
 from qdsp.analysis.subject import Subject, backend_pair, subject_of
@@ -56,24 +61,24 @@ def compare(
     survey = Survey(found.network, pair)
     classes = survey.classes if found.kind == "model" else 0
     labels = None if labels is None else _checked_labels(labels, found, classes)
-    findings, accuracy = _gather(found, survey, workers, labels, progress or (lambda *_: None))
+    observations, accuracy = _gather(found, survey, workers, labels, progress or (lambda *_: None))
     first, second = (backend.spelled_out(found.network.defaults) for backend in pair)
     programs = zip(*(lane.programs for lane in survey.lanes), strict=True)
-    layers = list(zip(findings.layers, programs, strict=True))
+    layers = list(zip(observations.layers, programs, strict=True))
     return Comparison(
         subject=found.name,
         kind=found.kind,
         backends=(first, second),
         samples=found.batch.count,
         seed=found.seed,
-        output=findings.output.difference.difference(),
-        output_from_exact=_two([tally.difference() for tally in findings.output_from_exact]),
-        top1_changes=findings.output.top1_changes if classes else None,
+        output=observations.output.difference.difference(),
+        output_from_exact=_two([tally.difference() for tally in observations.output_from_exact]),
+        top1_changes=observations.output.top1_changes if classes else None,
         accuracy=accuracy,
         layers=tuple(_layer(*layer, survey) for layer in layers),
-        blame=_blame(findings, found, bool(classes)),
-        examples=tuple(_examples(findings, Examiner(found, pair))),
-        warnings=tuple(dict.fromkeys(_warnings(findings, survey, pair))),
+        blame=_blame(observations, found, bool(classes)),
+        examples=tuple(_examples(observations, Examiner(found, pair))),
+        warnings=tuple(dict.fromkeys(_warnings(observations, survey, pair))),
         qdsp_version=qdsp.__version__,
     )
 
@@ -99,15 +104,17 @@ def _checked_labels(labels: Any, subject: Subject, classes: int) -> Array:
 
 def _gather(
     subject: Subject, survey: Survey, workers: Workers, labels: Array | None, progress: Progress
-) -> tuple[Findings, tuple[float, float] | None]:
-    """The findings over all samples, and the accuracies."""
+) -> tuple[Observations, tuple[float, float] | None]:
+    """The observations over all samples, and the accuracies."""
     count, total, right = subject.batch.count, None, np.zeros(2, np.int64)
     progress(0, count)
-    for rows, (findings, tops) in workers.map(survey, subject.batch, chunk_size(subject.network)):
+    for rows, (observations, tops) in workers.map(
+        survey, subject.batch, chunk_size(subject.network)
+    ):
         if total is None:
-            total = findings
+            total = observations
         else:
-            total.add(findings)
+            total.add(observations)
         if labels is not None:
             right += (np.array(tops) == labels[rows]).sum(axis=1)
         progress(rows.stop, count)
@@ -123,25 +130,25 @@ def _two(items: Sequence[Any]) -> tuple[Any, Any]:
 
 
 def _layer(
-    findings: LayerFindings, programs: Sequence[LayerProgram], survey: Survey
+    observations: LayerObservations, programs: Sequence[LayerProgram], survey: Survey
 ) -> LayerComparison:
     call = programs[0].node.call
     is_integer = any(survey.units[tensor].limits for tensor in call.outputs)
-    values = findings.local.total if is_integer else 0
-    sides = [_side(*side, values) for side in zip(findings.sides, programs, strict=True)]
+    values = observations.local.total if is_integer else 0
+    sides = [_side(*side, values) for side in zip(observations.sides, programs, strict=True)]
     return LayerComparison(
         call.index,
         call.op,
         "".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in call.outputs[:1]),
-        findings.local.difference(),
-        findings.accumulated.difference(),
-        largest_first(findings.causes),
+        observations.local.difference(),
+        observations.accumulated.difference(),
+        largest_first(observations.causes),
         _two(sides),
-        findings.state_mismatches,
+        observations.state_mismatches,
     )
 
 
-def _side(findings: SideFindings, program: LayerProgram, integers: int) -> Side:
+def _side(observations: SideObservations, program: LayerProgram, integers: int) -> Side:
     resolution = program.resolution
     return Side(
         resolution.backend,
@@ -150,16 +157,16 @@ def _side(findings: SideFindings, program: LayerProgram, integers: int) -> Side:
         resolution.note,
         tuple(resolution.defects),
         tuple(resolution.rejections),
-        findings.clamped / integers if integers else None,
-        findings.headroom,
-        findings.local_from_exact.difference(),
-        findings.accumulated_from_exact.difference(),
+        observations.clamped / integers if integers else None,
+        observations.headroom,
+        observations.local_from_exact.difference(),
+        observations.accumulated_from_exact.difference(),
     )
 
 
-def _blame(findings: Findings, subject: Subject, has_top1: bool) -> tuple[Blame, ...]:
+def _blame(observations: Observations, subject: Subject, has_top1: bool) -> tuple[Blame, ...]:
     blame = []
-    for layer, node in zip(findings.layers, subject.network.nodes, strict=True):
+    for layer, node in zip(observations.layers, subject.network.nodes, strict=True):
         if layer.local.mismatches or layer.state_mismatches:
             final, changes = layer.switched.difference, layer.switched.top1_changes
             figures = (final.mismatches, final.max_steps, changes if has_top1 else None)
@@ -167,21 +174,21 @@ def _blame(findings: Findings, subject: Subject, has_top1: bool) -> tuple[Blame,
     return tuple(sorted(blame, key=lambda item: (-item.mismatches, -item.max_steps, item.layer)))
 
 
-def _examples(findings: Findings, examiner: Examiner) -> Iterator[Example]:
+def _examples(observations: Observations, examiner: Examiner) -> Iterator[Example]:
     """The commonest cause comes first. A cause's examples come from as many layers as may be."""
-    causes = sum((layer.causes for layer in findings.layers), Counter[str]())
+    causes = sum((layer.causes for layer in observations.layers), Counter[str]())
     for cause in largest_first(causes):
         ranked = sorted(
             (rank, number, place)
-            for number, layer in enumerate(findings.layers)
+            for number, layer in enumerate(observations.layers)
             for rank, place in enumerate(layer.places.get(cause, ()))
         )
         for _, number, place in ranked[:EXAMPLES_PER_CAUSE]:
             yield examiner.example(number, place, cause)
 
 
-def _warnings(findings: Findings, survey: Survey, pair: Sequence[Backend]) -> Iterator[str]:
+def _warnings(observations: Observations, survey: Survey, pair: Sequence[Backend]) -> Iterator[str]:
     for side, (backend, lane) in enumerate(zip(pair, survey.lanes, strict=True)):
-        for layer, program in zip(findings.layers, lane.programs, strict=True):
+        for layer, program in zip(observations.layers, lane.programs, strict=True):
             for message, _ in program.executable.messages(layer.sides[side].tallies):
                 yield f"{backend}: {message}"

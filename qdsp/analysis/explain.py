@@ -8,7 +8,7 @@ import numpy as np
 
 from qdsp.analysis.arithmetic import plain_number, worked_steps
 from qdsp.analysis.causes import Explainer, Mismatches
-from qdsp.analysis.findings import Place
+from qdsp.analysis.observations import Place
 from qdsp.analysis.replay import Lane, LayerProgram, Values, chunk_size
 from qdsp.analysis.results import Example
 from qdsp.analysis.scripts import Case, script_for

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qdsp.analysis.arithmetic import plain_number
-from qdsp.analysis.findings import Place
 from qdsp.analysis.narrowing import Arguments, Position, smaller_calls
+from qdsp.analysis.observations import Place
 from qdsp.analysis.replay import LayerProgram
 from qdsp.analysis.subject import Subject, call_subject
 from qdsp.errors import QdspError

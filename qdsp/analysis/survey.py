@@ -6,13 +6,13 @@ import numpy as np
 
 from qdsp.analysis.causes import Explainer, Mismatches
 from qdsp.analysis.differences import Tally, bits_of, measure
-from qdsp.analysis.findings import (
+from qdsp.analysis.observations import (
     EXAMPLES_PER_CAUSE,
-    Findings,
-    LayerFindings,
-    OutputFindings,
+    LayerObservations,
+    Observations,
+    OutputObservations,
     Place,
-    SideFindings,
+    SideObservations,
 )
 from qdsp.analysis.replay import Lane, LayerProgram, Run, Values
 from qdsp.analysis.units import Unit, Units
@@ -48,8 +48,8 @@ class Survey:
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self._network.graph, self._network.defaults, self._backends)
 
-    def __call__(self, rows: slice, inputs: list[Array]) -> tuple[Findings, list[Array]]:
-        """The findings, and the top-1 of each sample on each side if the output has one."""
+    def __call__(self, rows: slice, inputs: list[Array]) -> tuple[Observations, list[Array]]:
+        """The observations, and the top-1 of each sample on each side if the output has one."""
         given = list(zip(self._network.graph.inputs, inputs, strict=True))
         first, second, exact = (Values(rows.stop - rows.start, given) for _ in range(3))
         runs = zip(self.lanes[0].run(first), self.lanes[1].run(second), strict=True)
@@ -65,11 +65,11 @@ class Survey:
             layers.append(layer)
         from_exact = [self._measure_outputs(exact, values) for values in (first, second)]
         tops = [self._top1(values) for values in (first, second) if self.classes]
-        return Findings(layers, self._final(first, second), from_exact), tops
+        return Observations(layers, self._final(first, second), from_exact), tops
 
     def _layer(
         self, number: int, runs: tuple[Run, Run], exact: Values, rows: slice
-    ) -> tuple[LayerFindings, Run]:
+    ) -> tuple[LayerObservations, Run]:
         """Also gives the second backend's run on the first one's inputs."""
         programs, own = self._plain[number], runs[0]
         done = {programs[0].fingerprint: own}
@@ -80,7 +80,7 @@ class Survey:
         tensors = programs[0].node.call.outputs
         units, exact_outputs = [self.units[t] for t in tensors], [exact[t] for t in tensors]
         sides = [
-            SideFindings(
+            SideObservations(
                 measure(arbiter.outputs, local.outputs, units),
                 measure(exact_outputs, whole.outputs, units),
                 sum(map(_count_clamped, whole.outputs, units)),
@@ -89,7 +89,7 @@ class Survey:
             )
             for local, whole in zip((own, other), runs, strict=True)
         ]
-        layer = LayerFindings(
+        layer = LayerObservations(
             measure(own.outputs, other.outputs, units),
             measure(own.outputs, runs[1].outputs, units),
             sum(map(_count_different, own.states, other.states)),
@@ -101,7 +101,7 @@ class Survey:
 
     @staticmethod
     def _add_causes(
-        layer: LayerFindings, explainer: Explainer, own: Run, other: Run, start: int
+        layer: LayerObservations, explainer: Explainer, own: Run, other: Run, start: int
     ) -> None:
         for output, pair in enumerate(zip(own.outputs, other.outputs, strict=True)):
             found = Mismatches(own.reads, output, *pair)
@@ -133,9 +133,9 @@ class Survey:
     def _top1(self, values: Values) -> Array:
         return values[self._network.graph.outputs[0]].reshape(values.count, -1).argmax(axis=1)
 
-    def _final(self, first: Values, second: Values) -> OutputFindings:
+    def _final(self, first: Values, second: Values) -> OutputObservations:
         changes = _count_different(self._top1(first), self._top1(second)) if self.classes else 0
-        return OutputFindings(self._measure_outputs(first, second), changes)
+        return OutputObservations(self._measure_outputs(first, second), changes)
 
     def _measure_outputs(self, first: Values, second: Values) -> Tally:
         outputs = self._network.graph.outputs

@@ -207,7 +207,6 @@ def _float_function(name: str) -> Any:
 
 floor = _float_function("floor")
 truncate = _float_function("trunc")
-round_even = _float_function("rint")
 sqrt = _float_function("sqrt")
 exp = _float_function("exp")
 

@@ -78,7 +78,7 @@ def _layers(comparison: Comparison) -> Iterator[RenderableType]:
     for layer in layers:
         snr = layer.accumulated.snr_db
         figures = (*_figures(layer.local), *_figures(layer.accumulated))
-        cells = (layer.index, layer.op, *figures, "-" if snr is None else f"{snr:.0f}")
+        cells = (layer.index, layer.op, *figures, "-" if snr is None else f"{snr:z.0f}")
         cause = wording.main_cause(layer)
         grid.add_row(*map(inert, (*cells, cause)), style="" if cause else "dim")
     yield grid

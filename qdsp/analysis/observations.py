@@ -1,4 +1,4 @@
-"""What a chunk of samples shows. Findings add up, and their size does not grow as they do."""
+"""What a chunk of samples shows. Observations add up, and their size does not grow as they do."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -20,14 +20,14 @@ class Place(NamedTuple):
 
 
 @dataclass
-class SideFindings:
+class SideObservations:
     local_from_exact: Tally
     accumulated_from_exact: Tally
     clamped: int
     headroom: int | None
     tallies: list[int] | None
 
-    def add(self, other: "SideFindings") -> None:
+    def add(self, other: "SideObservations") -> None:
         self.local_from_exact += other.local_from_exact
         self.accumulated_from_exact += other.accumulated_from_exact
         self.clamped += other.clamped
@@ -37,30 +37,30 @@ class SideFindings:
 
 
 @dataclass
-class OutputFindings:
+class OutputObservations:
     """Of the final outputs of some run, against those of the first backend."""
 
     difference: Tally = field(default_factory=Tally)
     top1_changes: int = 0
 
-    def add(self, other: "OutputFindings") -> None:
+    def add(self, other: "OutputObservations") -> None:
         self.difference += other.difference
         self.top1_changes += other.top1_changes
 
 
 @dataclass
-class LayerFindings:
+class LayerObservations:
     local: Tally
     accumulated: Tally
     state_mismatches: int
-    sides: list[SideFindings]
+    sides: list[SideObservations]
     causes: Counter[str] = field(default_factory=Counter)
     # The first few of each cause.
     places: dict[str, list[Place]] = field(default_factory=dict)
     # With this layer alone on the second backend.
-    switched: OutputFindings = field(default_factory=OutputFindings)
+    switched: OutputObservations = field(default_factory=OutputObservations)
 
-    def add(self, other: "LayerFindings") -> None:
+    def add(self, other: "LayerObservations") -> None:
         self.local += other.local
         self.accumulated += other.accumulated
         self.state_mismatches += other.state_mismatches
@@ -76,12 +76,12 @@ class LayerFindings:
 
 
 @dataclass
-class Findings:
-    layers: list[LayerFindings]
-    output: OutputFindings
+class Observations:
+    layers: list[LayerObservations]
+    output: OutputObservations
     output_from_exact: list[Tally]
 
-    def add(self, other: "Findings") -> None:
+    def add(self, other: "Observations") -> None:
         for layer, more in zip(self.layers, other.layers, strict=True):
             layer.add(more)
         self.output.add(other.output)
