@@ -108,9 +108,8 @@ def _gather(
     """The observations over all samples, and the accuracies."""
     count, total, right = subject.batch.count, None, np.zeros(2, np.int64)
     progress(0, count)
-    for rows, (observations, tops) in workers.map(
-        survey, subject.batch, chunk_size(subject.network)
-    ):
+    chunks = workers.map(survey, subject.batch, chunk_size(subject.network))
+    for rows, (observations, tops) in chunks:
         if total is None:
             total = observations
         else:

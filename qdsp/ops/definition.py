@@ -155,7 +155,8 @@ def _coerce(parameter: Parameter, value: Any, warnings: list[str]) -> Any:
         return _integer(name, value)
     if kind is float:
         real = isinstance(value, Real) and not isinstance(value, bool)
-        return float(_expect(name, value, real, "a number"))
+        fits = not isinstance(value, int) or value.bit_length() < 1024
+        return float(_expect(name, value, real and fits, "a number that a float can hold"))
     if kind is bool:
         return bool(_expect(name, value, value in (0, 1), "True or False"))
     return value

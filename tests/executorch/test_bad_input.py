@@ -49,7 +49,7 @@ def arguments(*endings):
 def test_scale(op, name):
     for value in (0.0, -0.5, np.nan, np.inf, np.float32([0])):
         assert_refused(op, name, value, ValueError)
-    for value in (None, "0.5", 1j, np.float32([])):
+    for value in (None, "0.5", 1j, 10**400, np.float32([])):
         assert_refused(op, name, value)
 
 
