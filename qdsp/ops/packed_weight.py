@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from qdsp.arith.isa import ISA
 from qdsp.ops.arrays import as_array
 from qdsp.ops.checks import check_rank, check_type
+from qdsp.ops.kept import Kept
 from qdsp.ops.plan import Plan
 from qdsp.ops.tiled_sums import packed
 from qdsp.tensor import Array, Shape, Tensor
@@ -24,7 +25,7 @@ class PackedWeight:
         check_type("weight", self._tensor, "int8", "uint8", "int16")
         check_rank("weight", self._tensor, "N, K")
         # The calls made with this weight. They go when it does.
-        self._prepared: dict[Any, Any] = {}
+        self._plans = Kept()
         if values.size and values.itemsize == 1:
             packed(Plan(), values, values.shape[1], ISA.activations, self._tensor.memo)
 

@@ -1,27 +1,24 @@
 """Keeps the plans of direct calls, so that a repeated call costs microseconds."""
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from qdsp.errors import QdspError, naming
 from qdsp.ops.arrays import READABLE, as_array, as_data
 from qdsp.ops.binding import PLAIN, Bound, bind
 from qdsp.ops.catalog import check_overrides
 from qdsp.ops.definition import Operator
+from qdsp.ops.kept import KEPT_BYTES, Kept
 from qdsp.ops.packed_weight import PackedWeight
 from qdsp.ops.plan import Executable, Plan
 from qdsp.ops.results import allocator
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Tensor
 
-# Constants are recognised by their bytes. The plans that are kept hold at most this many.
-_KEPT_BYTES = 32 << 20
-_HASHED_BYTES = 1024
-_KEPT_PLANS = 64
 _KERNEL_TYPES = frozenset(map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "i8", "f2", "f4")))
 
 
@@ -31,7 +28,7 @@ class Prepared(NamedTuple):
     new_result: Callable[[], Array]
 
 
-_recent: dict[Any, Prepared] = {}
+_recent = Kept()
 
 
 def prepare(
@@ -39,11 +36,11 @@ def prepare(
 ) -> tuple[Prepared, list[Array]]:
     """The plan, and the arrays that it takes before the result's."""
     form = _form(operator, *map(type, args))
-    kept, arrays, key = _recent, [], [*args, form, backend.key]
+    kept, arrays, key, size = _recent, [], [*args], 0
     for position in form.data:
         value = args[position]
         if not (
-            type(value) is np.ndarray
+            type(value) is ndarray
             and value.dtype in _KERNEL_TYPES
             and value.flags.num & READABLE == READABLE
         ):
@@ -53,17 +50,27 @@ def prepare(
         key[position] = value.shape, value.dtype
     for position in form.constants:
         value = args[position]
-        if type(value) is np.ndarray and value.nbytes <= _HASHED_BYTES:
-            key[position] = value.dtype, value.shape, value.tobytes()
-        elif type(value) is PackedWeight:
-            kept, key[position] = value._prepared, value._tensor
-        else:
-            key[position] = _Contents(value)
-    frozen = tuple(key)
-    found = kept.get(frozen)
-    if found is None:
-        found = _plan(bind(operator, args), backend)
-        _keep(kept, frozen, found)
+        if type(value) is PackedWeight:
+            kept, key[position] = value._plans, value._tensor
+            continue
+        if type(value) is not ndarray:
+            try:
+                value = as_array("", value)
+            except QdspError:
+                # Binding will judge what is no array. Its key matches none, and is not kept.
+                key[position], size = None, KEPT_BYTES
+                continue
+        size += value.nbytes
+        key[position] = value.dtype, value.shape, size < KEPT_BYTES and value.tobytes()
+    # The form comes first, so that only arguments of one type are ever compared.
+    whole_key = form, backend.key, key
+    keys, plans, _ = kept.entries
+    try:
+        return plans[keys.index(whole_key)], arrays
+    except ValueError:
+        pass
+    found = _plan(bind(operator, args), backend)
+    kept.add(whole_key, found, size)
     return found, arrays
 
 
@@ -84,35 +91,6 @@ class _Form:
 
 
 _form = functools.cache(_Form)
-
-
-class _Contents:
-    """Any constant as a key. It is compared in full, but hashed by a sample of its bytes."""
-
-    def __init__(self, value: Any) -> None:
-        # What is no array, or too large to keep, equals nothing else.
-        self.parts: tuple[Any, ...] = (object(), (), b"")
-        self.size = _KEPT_BYTES
-        with contextlib.suppress(QdspError):
-            array = value if type(value) is np.ndarray else as_array("", value)
-            if array.nbytes < _KEPT_BYTES and not array.dtype.hasobject:
-                self.parts, self.size = (array.dtype, array.shape, array.tobytes()), array.nbytes
-
-    def __hash__(self) -> int:
-        return hash(self.parts[2][:: self.size // 61 + 1])
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Contents) and self.parts == other.parts
-
-
-def _keep(kept: dict[Any, Any], key: tuple[Any, ...], found: Prepared) -> None:
-    def size(*keys: tuple[Any, ...]) -> int:
-        return sum(part.size for key in keys for part in key if type(part) is _Contents)
-
-    if size(key) < _KEPT_BYTES:
-        if len(kept) >= _KEPT_PLANS or size(key, *kept.copy()) >= _KEPT_BYTES:
-            kept.clear()
-        kept[key] = found
 
 
 def _plan(bound: Bound, backend: Backend) -> Prepared:
