@@ -32,6 +32,7 @@ def parse_arguments() -> argparse.Namespace:
 def pytest_options(arguments: argparse.Namespace) -> list[str]:
     options = [str(HERE), "-q", "-rfE", "-k", arguments.k, "--benchmark-quiet"]
     options += ["--benchmark-max-time=0.1", "--benchmark-min-rounds=3", "--benchmark-disable-gc"]
+    options.append("--benchmark-min-time=0.0001")
     if arguments.quick or arguments.check:
         options.append("--one-lap")
     if arguments.quick:

@@ -71,6 +71,7 @@ def _limit(title: str, work: Work, seconds: float, subject: str = "command") -> 
 
 
 _BOUND = [f"{name}_bound" for name in TYPE_PAIRS]
+_THREADED = (SHAPES[-1], *BATCHES)
 _OPERATORS_AND_MODELS = (*SHAPES, *BATCHES, *SINGLES, *CONVERSIONS, EMBEDDING)
 
 GOALS = (
@@ -85,7 +86,8 @@ GOALS = (
     Goal("A program vs ExecuTorch", [PROGRAM], ["executorch"], each=10),
     Goal("Conversions vs ONNX Runtime or torch", CONVERSIONS, PEERS, each=1.0),
     Goal("Embedding vs ExecuTorch, else NumPy", [EMBEDDING], ["executorch"], 5, fallback="numpy"),
-    Goal("Two threads vs one", [SHAPES[-1], *BATCHES], ["hifi"], 1.7, subject="hifi_2_threads"),
+    Goal("Two threads vs one", _THREADED, ["hifi"], 1.7, subject="hifi_2_threads"),
+    Goal("Two separate calls at once vs one", _THREADED, ["hifi"], subject="hifi_twice_at_once"),
     Goal(
         "Time of reference over hifi",
         _OPERATORS_AND_MODELS,

@@ -12,7 +12,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Measurement:
-    # Per sample: the median of each lap.
+    # Per sample: the fastest round of each lap.
     laps: list[float]
     macs: int = 0
     peak_bytes: int | None = None

@@ -8,9 +8,10 @@ from benchmarks.results import Results
 Row = Sequence[str]
 
 _NOTES = """\
-Times are per sample, except for `compare_resnet8`: the median of the best lap, where the runners \
-of a work take turns. The spread is how much slower the worst lap was. Memory is what one call of \
-qdsp allocates, workspace included, or for `scale_` the peak resident set of a whole process."""
+Times are per sample, except for `compare_resnet8`: the fastest round of all laps, in which \
+the runners of a work take turns. The spread is how much slower the worst lap was. Memory is \
+what one call of qdsp allocates, workspace included, or for `scale_` the peak resident set of a \
+whole process."""
 
 
 def duration(seconds: float) -> str:

@@ -46,7 +46,7 @@ def test_speed(request: pytest.FixtureRequest, work: Work, runner: str) -> None:
     trial.check(result)
     if benchmark.disabled:
         return
-    seconds, peak = benchmark.stats["median"], None
+    seconds, peak = benchmark.stats["min"], None
     if trial.own_figures:
         seconds, peak = trial.own_figures(result)
     elif runner.startswith(("hifi", "reference")) and not work.in_child:

@@ -1,7 +1,8 @@
 """What is timed. A work is one problem; a runner is qdsp on a backend, or a peer."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any
 
 BACKENDS = ("hifi", "reference")
@@ -28,3 +29,15 @@ class Work:
     # How many turns each runner gets.
     laps: int = 9
     in_child: bool = False
+
+
+def twice_at_once(runner: Callable[[], Trial]) -> Trial:
+    """Two whole calls that share no work: what the machine's second core gives."""
+    trial, other = runner(), ThreadPoolExecutor(1)
+
+    def call() -> Any:
+        second = other.submit(trial.call)
+        trial.call()
+        return second.result()
+
+    return replace(trial, call=call, samples=2 * trial.samples)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import qdsp
-from benchmarks.work import BACKENDS, Trial, Work
+from benchmarks.work import BACKENDS, Trial, Work, twice_at_once
 from benchmarks.work.checks import differs_only_at_ties, round_away, same_bits, saturate
 from benchmarks.work.peers import onnx_runtime
 from qdsp.tensor import Array
@@ -93,6 +93,7 @@ def _work(size: Size) -> Work:
     runners["hifi_uint8"] = partial(_qdsp, size, "hifi", "uint8")
     if size == SIZES[-1]:
         runners["hifi_2_threads"] = partial(_qdsp, size, "hifi", threads=2)
+        runners["hifi_twice_at_once"] = partial(twice_at_once, runners["hifi"])
     for name, pair in TYPE_PAIRS.items():
         runners[name] = partial(_onnx_runtime, size, *pair, bound=False)
         runners[f"{name}_bound"] = partial(_onnx_runtime, size, *pair)

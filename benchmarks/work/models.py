@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import qdsp
-from benchmarks.work import BACKENDS, Trial, Work, peers
+from benchmarks.work import BACKENDS, Trial, Work, peers, twice_at_once
 from benchmarks.work.checks import Check, follows, same_bits
 from qdsp.tensor import Array
 from tests.support import DATA, TFLITE_MODELS
@@ -129,6 +129,7 @@ def _single(name: str) -> Work:
 def _batch(name: str) -> Work:
     runners = {backend: partial(_run_batch, name, backend) for backend in BACKENDS}
     runners["hifi_2_threads"] = partial(_run_batch, name, "hifi", threads=2)
+    runners["hifi_twice_at_once"] = partial(twice_at_once, runners["hifi"])
     runners["litert"] = partial(_litert_batch, name)
     return Work(f"run_batch_{name}", runners)
 

@@ -86,7 +86,7 @@ def _at_scale(function: str, source: str, count: int) -> Trial:
 def _scale(function: str, source: str) -> Work:
     trial = partial(_at_scale, function, source)
     runners = {FEW: partial(trial, 10_000), MANY: partial(trial, 100_000)}
-    return Work(f"scale_{function}_{source}", runners, laps=3, in_child=True)
+    return Work(f"scale_{function}_{source}", runners, laps=6, in_child=True)
 
 
 COLD_START, WARM_START, HELP = (

@@ -58,7 +58,7 @@ def transform_long(x: Array, stage: Stage, past_cache: bool, out: Array) -> None
         fence()
     else:
         for i in range(first, end, LANES):
-            store_whole(out, i, _staged(x, i, stage, 0))
+            store_whole(out, i, apply(stage, load_whole(x, i), Position(0, LANES)))
     if end < out.size:
         store(out, end, apply(stage, load(x, end), Position(0, out.size - end)))
 
