@@ -81,6 +81,11 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         raise FileError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
 def _is_stream(path: Path) -> bool:
     return os.path.abspath(path).startswith(_OPEN_STREAMS) or (path.exists() and not path.is_file())
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from qdsp.analysis.compare import compare
 from qdsp.analysis.results import Comparison
-from qdsp.analysis.subject import whole_number
 from qdsp.model.model import Model
+from qdsp.ops.checks import whole_number
 
 __all__ = ["assert_backends_agree"]
 

@@ -8,11 +8,10 @@ import llvmlite.binding as llvm
 import pytest
 from llvmlite import ir
 
-from qdsp.arith.isa import INSTRUCTION_SETS, ISA, MACHINE, emit_dot
+from qdsp.arith.isa import FEATURES, INSTRUCTION_SETS, ISA, emit_dot
 from qdsp.arith.vector import LANES
 from tests.support import ROOT
 
-FEATURES = {feature[1:] for feature in MACHINE[2].split(",") if feature.startswith("+")}
 # The LLVM triple and CPU that have each instruction, and its mnemonic.
 ASSEMBLY = {
     "avx512-vnni": ("x86_64-unknown-linux-gnu", "icelake-server", "vpdpbusd"),

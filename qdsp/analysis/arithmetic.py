@@ -8,7 +8,7 @@ import numpy as np
 from qdsp.analysis.observations import Place
 from qdsp.analysis.replay import LayerProgram
 from qdsp.analysis.results import Step
-from qdsp.analysis.rounding import Worksheet, decimal
+from qdsp.analysis.rounding import Worksheet, decimal, plus
 from qdsp.ops.notes import Accumulation, Arrangement, Branches, Rescaling
 from qdsp.tensor import Array
 
@@ -109,7 +109,7 @@ class _Ending:
         product, dot = note.product, int(self._stored[note.probe][index])
         bias = int(product.biases[index % product.outputs])
         yield Step("sum", f"of {product.depth} product(s), zero points subtracted", str(dot))
-        yield Step("bias", f"{dot} {'-' if bias < 0 else '+'} {abs(bias)}", str(dot + bias))
+        yield Step("bias", plus(dot, bias), str(dot + bias))
         if held.item() != dot + bias:
             how = {"wrap": "wrapped to 32 bits", "saturate": "saturated to 32 bits at each step"}
             in_floats = held.dtype.kind == "f"

@@ -12,10 +12,10 @@ from qdsp.analysis.observations import Place
 from qdsp.analysis.replay import Lane, LayerProgram, Values, chunk_size
 from qdsp.analysis.results import Example
 from qdsp.analysis.scripts import Case, script_for
-from qdsp.analysis.subject import Subject, backend_pair, subject_of, whole_number
+from qdsp.analysis.subject import Subject, backend_pair, subject_of
 from qdsp.errors import QdspValueError
 from qdsp.model.model import Model
-from qdsp.ops.checks import require
+from qdsp.ops.checks import require, whole_number
 from qdsp.registry import Backend, BackendLike, get_backend
 from qdsp.tensor import Array, Shape
 

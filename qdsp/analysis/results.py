@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from qdsp.analysis.records import from_plain, to_plain
 from qdsp.errors import FormatError, QdspValueError, naming
-from qdsp.files import PathLike, as_path, atomic_write, read_bytes
+from qdsp.files import PathLike, as_path, read_bytes, write_text
 from qdsp.limits import MAX_TEXT_BYTES
 
 FORMAT, VERSION = "qdsp-comparison", 1
@@ -219,8 +219,7 @@ class Comparison:
             text = render_page(self)
         else:
             raise QdspValueError(f"path is {str(path)!r}; end it with .json or .html")
-        with atomic_write(path) as file:
-            file.write(text.encode(errors="backslashreplace"))
+        write_text(path, text)
 
     def __repr__(self) -> str:
         return (

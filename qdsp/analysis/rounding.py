@@ -101,7 +101,7 @@ class Worksheet:
             self._write("product", f"{working}, {how}", product if origin else total)
         if origin:
             kind = "" if precision == "exact" else f", in {precision.removeprefix('paired_')}"
-            self._write("zero point", f"{_plus(self._value, origin)}{kind}", total)
+            self._write("zero point", f"{plus(self._value, origin)}{kind}", total)
 
     def _round(self) -> None:
         first, _, second = self._rules.ties.partition("_then_")
@@ -121,11 +121,11 @@ class Worksheet:
         if self._rules.zero_point == "after":
             zero_point, in_float32 = int(self._to.zero_point), "float32" in self._rules.precision
             total = self._value + (_narrow(zero_point) if in_float32 else zero_point)
-            working = _plus(self._value, zero_point)
+            working = plus(self._value, zero_point)
             self._write("zero point", working, _narrow(total) if in_float32 else total)
 
 
-def _plus(value: Any, amount: int) -> str:
+def plus(value: Any, amount: int) -> str:
     return f"{decimal(value)} {'-' if amount < 0 else '+'} {abs(amount)}"
 
 

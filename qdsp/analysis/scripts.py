@@ -87,7 +87,7 @@ def _arguments(subject: Subject, case: Case) -> Arguments:
 
 
 def _reproduces(case: Case, args: Arguments, position: Position) -> bool:
-    """Whether the call gives both values, and by the same rules."""
+    """Whether the call gives both values."""
     try:
         small = call_subject(bind_function(case.node.call.op, **args))
         network, reads = small.network, small.batch.read(slice(1))

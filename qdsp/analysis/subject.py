@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Literal
 
 from qdsp.analysis.random_samples import RandomSamples
@@ -12,7 +11,7 @@ from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, network_of, path_of
 from qdsp.model.network import Network
 from qdsp.ops.binding import Bound, bind_function
-from qdsp.ops.checks import check_range, require
+from qdsp.ops.checks import require, whole_number
 from qdsp.registry import Backend
 from qdsp.registry.backend import current_backend
 
@@ -76,13 +75,6 @@ def _model(model: Model, inputs: Sequence[Any], samples: Any, seed: Any) -> Subj
     batch = Batch(model.inputs, inputs, or_one=True)
     require(batch.count, "the inputs hold no samples; give at least one")
     return Subject(model.name, "model", network, batch, seed, path_of(model))
-
-
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool):
-        raise QdspTypeError(f"{name} is {value!r:.80}; give an integer")
-    check_range(name, int(value), low, high)
-    return int(value)
 
 
 def backend_pair(backends: Any) -> tuple[Backend, Backend]:

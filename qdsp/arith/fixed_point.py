@@ -108,7 +108,7 @@ class HalvesToBytes(NamedTuple):
 
 @step
 class SingleRounding(NamedTuple):
-    """One 64-bit product and one right shift, ties toward +infinity. Fields as above."""
+    """One 64-bit product and one right shift, ties toward +infinity. See DoubleRounding."""
 
     multiplier: Any
     right_shift: Any

@@ -76,10 +76,8 @@ def _choose(features: set[str], request: str) -> InstructionSet:
 
 # (triple, CPU name, features) as Numba compiles for them, so NUMBA_CPU_FEATURES counts.
 MACHINE: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
-ISA = _choose(
-    {feature[1:] for feature in MACHINE[2].split(",") if feature.startswith("+")},
-    os.environ.get("QDSP_ISA", ""),
-)
+FEATURES = {feature[1:] for feature in MACHINE[2].split(",") if feature.startswith("+")}
+ISA = _choose(FEATURES, os.environ.get("QDSP_ISA", ""))
 
 
 def emit_dot(

@@ -24,6 +24,11 @@ def span(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: i
     return builder.bitcast(builder.gep(struct.data, [index], inbounds=True), items.as_pointer())
 
 
+def load_item(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    item = builder.load(span(context, builder, kind, array, index, 1), align=1)
+    return builder.extract_element(item, _INDEX(0))
+
+
 def past_cache(builder: Any, store_instruction: Any) -> None:
     store_instruction.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
@@ -151,10 +156,8 @@ def gather(_typing: Any, table: Any, indices: Any) -> Any:
         result = context.get_value_type(signature.return_type)(None)
         for number in map(_INDEX, range(LANES)):
             position = builder.extract_element(positions, number)
-            item = builder.load(span(context, builder, table, args[0], position, 1), align=1)
-            result = builder.insert_element(
-                result, builder.extract_element(item, _INDEX(0)), number
-            )
+            item = load_item(context, builder, table, args[0], position)
+            result = builder.insert_element(result, item, number)
         return result
 
     return Vector(table.dtype)(table, indices), emit

@@ -46,7 +46,7 @@ def store_halved(
             halves = _truncate(builder, halves)
 
         def halve(words: Any) -> Any:
-            return _halve(builder, words, builder.trunc(zero, _I16), from_floats)
+            return _halve(builder, words, zero, from_floats)
 
         result = (_packed if ISA.is_x86 else _narrowed)(builder, halves, halve, signed)
         for symbol, end in (("<", most), (">", least)):

@@ -13,15 +13,10 @@ from numba.extending import intrinsic
 
 from qdsp.arith.emitting import repeat
 from qdsp.arith.isa import ISA, emit_dot
-from qdsp.arith.memory import span
+from qdsp.arith.memory import load_item, span
 from qdsp.arith.vector import LANES, Vector
 
 _INDEX = ir.IntType(64)
-
-
-def _item(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    item = builder.load(span(context, builder, kind, array, index, 1), align=1)
-    return builder.extract_element(item, _INDEX(0))
 
 
 def _step(builder: Any, start: Any, stride: Any, count: int) -> Any:
@@ -40,7 +35,7 @@ def take(_typing: Any, array: Any, first: Any, height: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         indices = [builder.add(args[1], _INDEX(row)) for row in range(len(height))]
-        items = [_item(context, builder, array, args[0], index) for index in indices]
+        items = [load_item(context, builder, array, args[0], index) for index in indices]
         return context.make_tuple(builder, signature.return_type, items)
 
     return types.UniTuple(array.dtype, len(height))(array, types.int64, height), emit

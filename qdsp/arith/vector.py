@@ -206,7 +206,6 @@ def _float_function(name: str) -> Any:
 
 
 floor = _float_function("floor")
-truncate = _float_function("trunc")
 sqrt = _float_function("sqrt")
 exp = _float_function("exp")
 
@@ -220,12 +219,6 @@ def fma(_typing: Any, left: Any, right: Any, addend: Any) -> Any:
 @intrinsic
 def copysign(_typing: Any, magnitude: Any, sign: Any) -> Any:
     return _float_call("copysign", (magnitude, sign))
-
-
-@intrinsic
-def lane(_typing: Any, vector: Any, index: Any) -> Any:
-    """One lane as a scalar."""
-    return vector.dtype(vector, index), lambda _c, builder, _s, args: builder.extract_element(*args)
 
 
 @intrinsic

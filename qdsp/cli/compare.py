@@ -11,7 +11,7 @@ from qdsp.cli.cluster import executor_at
 from qdsp.cli.messages import note, say
 from qdsp.cli.paths import check_writable
 from qdsp.errors import QdspValueError
-from qdsp.files import PathLike, atomic_write
+from qdsp.files import write_text
 from qdsp.formats.load import load
 from qdsp.formats.samples import read_labels, read_samples
 from qdsp.model.model import Model
@@ -45,11 +45,6 @@ def main(args: Namespace) -> int:
         say(f"the outputs differ by up to {steps}, and --max-lsb allows {args.max_lsb}")
         return 1
     return 0
-
-
-def write_text(path: PathLike, text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(text.encode(errors="backslashreplace"))
 
 
 def _backends(names: list[str]) -> tuple[Backend, Backend]:

@@ -9,9 +9,9 @@ from platformdirs import user_cache_path
 
 from qdsp.analysis.compare import compare
 from qdsp.analysis.results import Comparison, Difference
-from qdsp.cli.compare import write_text
 from qdsp.cli.messages import say
 from qdsp.demo import CREDIT, MODEL, SAMPLES
+from qdsp.files import write_text
 from qdsp.formats.load import load
 from qdsp.formats.samples import read_labels, read_samples
 from qdsp.report.html import render_page

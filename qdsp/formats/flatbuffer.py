@@ -78,6 +78,11 @@ class Table:
         return header + 4, count
 
 
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise FormatError(f"it has {count:,} {what}, and the limit is {limit:,}")
+
+
 def check_span(data: bytes, start: int, size: int) -> None:
     if start < 0 or start + size > len(data):
         raise FormatError(

@@ -4,9 +4,9 @@ from typing import Any
 
 from qdsp import limits
 from qdsp.errors import FormatError, UnsupportedError
-from qdsp.formats.flatbuffer import Table
+from qdsp.formats.flatbuffer import Table, check_limit
 from qdsp.formats.tflite_schema import OPERATORS, OPTIONS, Option
-from qdsp.formats.tflite_tensors import TensorReader, check_count, damaged
+from qdsp.formats.tflite_tensors import TensorReader, damaged
 from qdsp.model.graph import Graph, Layer
 from qdsp.tensor import Tensor
 
@@ -21,8 +21,8 @@ def read_tflite(data: bytes) -> Graph:
     subgraph = next(model.tables(2), None)
     if subgraph is None:
         raise damaged("it has no subgraph")
-    check_count(subgraph.length(3), limits.MAX_LAYERS, "layers")
-    check_count(model.length(1), limits.MAX_LAYERS, "operator codes")
+    check_limit(subgraph.length(3), limits.MAX_LAYERS, "layers")
+    check_limit(model.length(1), limits.MAX_LAYERS, "operator codes")
     names = [_operator_name(code) for code in model.tables(1)]
     flow = _Dataflow(TensorReader(data, model, subgraph))
     inputs = tuple(flow.define(index) for index in flow.indices(subgraph, 1))
@@ -31,12 +31,12 @@ def read_tflite(data: bytes) -> Graph:
     if not outputs:
         raise damaged("it has no outputs")
     computed = sum(tensor.nbytes for tensor in flow.tensors.values() if tensor.value is None)
-    check_count(computed, limits.MAX_COMPUTED_BYTES, "bytes of computed tensors")
+    check_limit(computed, limits.MAX_COMPUTED_BYTES, "bytes of computed tensors")
     return Graph("tflite", layers, inputs, outputs, dict(sorted(flow.tensors.items())))
 
 
 def _model(data: bytes) -> Table:
-    check_count(len(data), limits.MAX_MODEL_BYTES, "bytes")
+    check_limit(len(data), limits.MAX_MODEL_BYTES, "bytes")
     if data[4:8] != IDENTIFIER:
         raise FormatError(f"it is not a .tflite model: bytes 4 to 7 are {data[4:8]!r}, not TFL3")
     model = Table.root(data)
@@ -45,7 +45,7 @@ def _model(data: bytes) -> Table:
         raise UnsupportedError(
             f"it has schema version {version}, not {SCHEMA_VERSION}; convert the model again"
         )
-    check_count(model.length(6), limits.MAX_LAYERS, "metadata entries")
+    check_limit(model.length(6), limits.MAX_LAYERS, "metadata entries")
     if any(entry.text(0) == "COMPRESSION_METADATA" for entry in model.tables(6)):
         raise UnsupportedError("its weights are compressed; use the model from before that step")
     return model
@@ -116,7 +116,7 @@ def _option(table: Table | None, slot: int, field: Option, label: str) -> Any:
         value = field.default
     elif field.code == "[i]":
         numbers = table.numbers(slot, "i4")
-        check_count(len(numbers), limits.MAX_RANK, f"axes in the {field.name} of {label}")
+        check_limit(len(numbers), limits.MAX_RANK, f"axes in the {field.name} of {label}")
         value = tuple(numbers.tolist())
     else:
         value = table.scalar(slot, field.code, field.default)

@@ -7,7 +7,7 @@ import numpy as np
 
 from qdsp import limits
 from qdsp.errors import FormatError, UnsupportedError
-from qdsp.formats.flatbuffer import Table, check_span
+from qdsp.formats.flatbuffer import Table, check_limit, check_span
 from qdsp.formats.tflite_schema import TYPES
 from qdsp.tensor import Array, Quantization, Shape, Tensor, named_dtype
 
@@ -20,17 +20,12 @@ def damaged(what: str) -> FormatError:
     return FormatError(f"{what}, so it is corrupt; copy or convert it again")
 
 
-def check_count(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise FormatError(f"it has {count:,} {what}, and the limit is {limit:,}")
-
-
 class TensorReader:
     """Reads tensors on demand, so that one which nothing uses cannot stop a file from loading."""
 
     def __init__(self, data: bytes, model: Table, subgraph: Table) -> None:
-        check_count(subgraph.length(0), limits.MAX_TENSORS, "tensors")
-        check_count(model.length(4), limits.MAX_TENSORS, "buffers")
+        check_limit(subgraph.length(0), limits.MAX_TENSORS, "tensors")
+        check_limit(model.length(4), limits.MAX_TENSORS, "buffers")
         self._data = data
         self._tables = list(subgraph.tables(0))
         self._buffers = list(model.tables(4))

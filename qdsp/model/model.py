@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qdsp.errors import QdspIndexError
+from qdsp.errors import QdspIndexError, QdspTypeError
 from qdsp.model.graph import Graph
 from qdsp.model.inputs import Batch, check_count, one_sample
 from qdsp.model.network import Network
@@ -154,6 +154,8 @@ class Model:
 
 
 def network_of(model: Model) -> Network:
+    if not isinstance(model, Model):
+        raise QdspTypeError(f"model is {model!r:.80}; give what qdsp.load returns")
     return model._network
 
 

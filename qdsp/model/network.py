@@ -26,10 +26,13 @@ class Node:
     computation: Computation
     # The tensors that it reads and that are not constants, state included.
     reads: tuple[Tensor, ...]
-    # Whether its outputs were computed at load.
-    folded: bool
     # Whether it only moves data, so that no target can change its result.
     moves_only: bool
+
+    @property
+    def folded(self) -> bool:
+        """Whether its outputs were computed at load."""
+        return self.moves_only and not self.reads
 
     @property
     def states(self) -> list[Tensor]:
@@ -72,9 +75,7 @@ class Network:
         where = (layer.index, layer.overload, layer.suffix, self.defaults)
         call = Call(layer.op, operator.runtime, named, layer.outputs, *where)
         reads = tuple(dict.fromkeys(t for t in tensors_in(args) if t.value is None))
-        node = Node(
-            call, computation, reads, operator.moves_only and not reads, operator.moves_only
-        )
+        node = Node(call, computation, reads, operator.moves_only)
         if node.folded:
             values = [np.empty(tensor.shape, tensor.dtype) for tensor in layer.outputs]
             plan = self._plan([(node, _FOLDED)], (), layer.outputs)
@@ -100,14 +101,14 @@ class Network:
         check_overrides(backend, max((node.call.index + 1 for node in self.nodes), default=0))
         return [node.computation.resolve(node.call, backend) for node in self.nodes]
 
-    def plan(self, backend: Backend, outputs: Sequence[Tensor], *, probing: bool = False) -> Plan:
-        """The whole model. Its arrays are the inputs, `outputs`, the state, then any probes.
+    def plan(self, backend: Backend, outputs: Sequence[Tensor]) -> Plan:
+        """The whole model. Its arrays are the inputs, `outputs`, then the state.
 
         `outputs` may be any tensors. A state among them is copied after each sample.
         """
         steps = zip(self.nodes, self.resolve(backend), strict=True)
         live = [(node, resolution) for node, resolution in steps if not node.folded]
-        return self._plan(live, self.graph.inputs, outputs, self.states, probing=probing)
+        return self._plan(live, self.graph.inputs, outputs, self.states)
 
     def plan_layer(self, node: Node, resolution: Resolution, **modes: bool) -> Plan:
         """One layer. Its arrays are `node.reads`, its outputs, then any probes.

@@ -1,6 +1,7 @@
 """Checks that operators share. Each error names the argument, its value and the fix."""
 
 import math
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,13 @@ def check_range(name: str, value: Any, low: int, high: int, reason: str = "") ->
     """`value` is an integer or an array of them."""
     for extreme in (value.min(), value.max()) if getattr(value, "size", 0) else np.ravel(value):
         require(low <= extreme <= high, f"{name} is {extreme}; give {low} to {high}{reason}")
+
+
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise QdspTypeError(f"{name} is {value!r:.80}; give an integer")
+    check_range(name, int(value), low, high)
+    return int(value)
 
 
 def check_zero_point(name: str, value: int, dtype: Any) -> None:

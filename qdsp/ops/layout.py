@@ -1,7 +1,9 @@
 """Plans data movement, described by ordinary NumPy indexing."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,14 @@ View = Callable[[Array], Array]
 
 def _whole(array: Array) -> Array:
     return array
+
+
+def along(axis: int, index: int | slice) -> View:
+    return lambda array: array[(*[slice(None)] * axis, index, ...)]
+
+
+def sections(axis: int, sizes: Iterable[int]) -> list[View]:
+    return [along(axis, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def copy(
@@ -67,6 +77,18 @@ def gather(plan: Plan, table: Operand, indices: Operand, out: Buffer) -> Buffer:
     fault = plan.counter("index", f"give 0 to {rows - 1}, for a table of {rows} rows")
     plan.call(gather_rows, table.ravel().view("uint8"), rows, indices, fault, out.view("uint8"))
     return fault
+
+
+def take(plan: Plan, x: Operand, axis: int, indices: Operand, out: Buffer) -> None:
+    """NumPy's take, for indices from 0 up."""
+    before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+    table = transposed(plan, x.reshape((before, x.shape[axis], after)), 1, 0, 2)
+    if before == 1:
+        gather(plan, table, indices, out)
+        return
+    taken = plan.scratch((indices.size, before, after), x.dtype)
+    gather(plan, table, indices, taken)
+    copy(plan, taken, out, lambda array: array.swapaxes(0, 1))
 
 
 @contextlib.contextmanager

@@ -50,7 +50,6 @@ class Counter:
     """Something that kernels count as they run. For "index" the next word is the bad index."""
 
     event: Event
-    layer: int
     label: str
     word: int
     detail: str
@@ -76,7 +75,7 @@ class Plan(Builder):
         self.inner_notes: list[Any] = []
         self._counters: list[Counter] = []
         self._warnings: list[str] = []
-        self._layer, self._label = 0, ""
+        self._label = ""
 
     @property
     def rules(self) -> Rules:
@@ -84,7 +83,7 @@ class Plan(Builder):
 
     def add(self, call: Call, computation: Computation, resolution: Resolution, label: str) -> None:
         """Plan one operator, whose tensors all have operands."""
-        self.resolution, self._layer, self._label = resolution, call.index, label
+        self.resolution, self._label = resolution, label
         sentences = (*resolution.defects, *resolution.rejections)
         self._warnings += (f"{label}: {sentence}" for sentence in sentences)
         if any(tensor.size for tensor in call.outputs):
@@ -106,7 +105,7 @@ class Plan(Builder):
         """A tally for a kernel to add to. A run that leaves it above 0 warns, or raises."""
         tally = self.tally(2 if event == "index" else 1)
         word = tally.offset // tally.dtype.itemsize
-        self._counters.append(Counter(event, self._layer, self._label, word, detail, quiet))
+        self._counters.append(Counter(event, self._label, word, detail, quiet))
         return tally
 
     @contextlib.contextmanager

@@ -49,9 +49,8 @@ def rescale(
     rules = on_floats(rules) if np.dtype(dtype).kind == "f" else rules
     probe = plan.array(out.shape, dtype) if plan.probing else None
     plan.notes.append(Rescaling(to, rules, probe))
-    stage = rescale_stage(plan, to, dtype, rules)
-    if x.dtype.kind != "f" and all(isinstance(step, Dequantize) for step in before):
-        stage = tuple(step for step in stage if not isinstance(step, CountNaN))
+    no_nan = x.dtype.kind != "f" and all(isinstance(step, Dequantize) for step in before)
+    stage = rescale_stage(plan, to, dtype, rules, no_nan=no_nan)
     if probe:
         plan.map(x, before, probe)
         x, before = probe, ()
@@ -82,7 +81,9 @@ def dequantize_stage(rules: Rules, scale: float, zero_point: int) -> Stage:
     return (Dequantize(np.int32(zero_point), rules.float_type(scale)),)
 
 
-def rescale_stage(plan: Plan, to: Rescale, dtype: Any, rules: Rules | None = None) -> Stage:
+def rescale_stage(
+    plan: Plan, to: Rescale, dtype: Any, rules: Rules | None = None, *, no_nan: bool = False
+) -> Stage:
     """The steps from lanes of `dtype` to clamped int32 lanes.
 
     Integer lanes are int32, or int64 below 2^53 in size (2^48 with a q15 multiplier).
@@ -93,7 +94,7 @@ def rescale_stage(plan: Plan, to: Rescale, dtype: Any, rules: Rules | None = Non
     multiplier = derive(to.scale, rules)
     first: Stage = ()
     if dtype.kind == "f":
-        first = (CountNaN(plan.counter("nan")),)
+        first = () if no_nan else (CountNaN(plan.counter("nan")),)
         rules = on_floats(rules)
     elif rules.left_shift != "unbounded" and (multiplier.shift > 0).any():
         first, multiplier = _split_left_shift(plan, multiplier, rules)
@@ -134,9 +135,8 @@ def _fixed_point(to: Rescale, multiplier: Multiplier, rules: Rules, dtype: Any) 
         return ()
     nudge, ends = _NUDGES[rules.ties], (low, high, to.zero_point)
     if (right > 0).all() and _fits(to, 8):
-        return MultiplyToHalves(factor, PerChannel(right - 1, np.int32), nudge), HalvesToBytes(
-            *ends
-        )
+        to_halves = MultiplyToHalves(factor, PerChannel(right - 1, np.int32), nudge)
+        return to_halves, HalvesToBytes(*ends)
     count, half = PerChannel(right, np.int32), PerChannel(1 << right >> 1, np.int32)
     return (DoubleRounding(factor, count, half, nudge, *ends),)
 

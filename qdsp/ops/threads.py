@@ -5,11 +5,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from numbers import Integral
 from typing import Any, TypeVar
 
-from qdsp.errors import QdspTypeError
-from qdsp.ops.checks import check_range
+from qdsp.ops.checks import whole_number
 
 Result = TypeVar("Result")
 _MOST_THREADS = 1024
@@ -18,9 +16,7 @@ PIECES_PER_THREAD = 6
 
 
 def check_threads(threads: Any) -> None:
-    if not isinstance(threads, Integral) or isinstance(threads, bool):
-        raise QdspTypeError(f"threads is {threads!r}; give an integer")
-    check_range("threads", threads, 1, _MOST_THREADS)
+    whole_number("threads", threads, 1, _MOST_THREADS)
 
 
 def map_in_order(

@@ -2,15 +2,12 @@
 
 import numpy as np
 
+from tests.builders.random_ops import pick
 from tests.builders.tflite import Node, constant
 
 
 def size(rng, low, high):
     return int(rng.integers(low, high + 1))
-
-
-def pick(rng, *choices):
-    return choices[rng.integers(len(choices))]
 
 
 def any_shape(rng, ranks=(1, 4), longest=6):

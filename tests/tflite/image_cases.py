@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tests.builders.random_ops import pick
 from tests.builders.tflite import Op, constant
-from tests.tflite.draws import activation, any_shape, like, pick, size
+from tests.tflite.draws import activation, any_shape, like, size
 
 
 def _image(rng, dtype, sides, batch=1, channels=1):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tests.builders.random_ops import pick
 from tests.builders.tflite import Op, constant
-from tests.tflite.draws import activation, any_shape, like, pick, size, values
+from tests.tflite.draws import activation, any_shape, like, size, values
 
 
 def _source(rng, dtype, ranks=(1, 4)):

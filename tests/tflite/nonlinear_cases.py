@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from tests.builders.random_ops import pick
 from tests.builders.tflite import Node, Op, constant
 from tests.tflite.draws import (
     activation,
     any_shape,
     broadcast_from,
     like,
-    pick,
     scale_between,
     size,
     values,

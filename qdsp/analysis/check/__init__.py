@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from qdsp.analysis.check.proofs import Prover
 from qdsp.analysis.check.results import Finding, Findings, Kind, LayerCheck, Proof, Witness
-from qdsp.errors import QdspTypeError
 from qdsp.model.graph import Layer
 from qdsp.model.model import Model, network_of
 from qdsp.model.network import Network, Node, tensors_in
@@ -24,8 +23,6 @@ def check(model: Model, backend: BackendLike = "hifi") -> Findings:
     A proof holds for every input of the layer. An overflow comes with a layer input that was run
     and caused it.
     """
-    if not isinstance(model, Model):
-        raise QdspTypeError(f"model is {model!r:.80}; give what qdsp.load returns")
     network, chosen = network_of(model), current_backend(backend)
     layers: list[LayerCheck] = []
     findings: list[Finding] = []

@@ -7,7 +7,7 @@ from typing import Any
 from qdsp.analysis.identify.results import Identification, Match
 from qdsp.analysis.identify.scores import Dump, Judge
 from qdsp.analysis.identify.search import Candidate, mixed, undetermined, uniform
-from qdsp.errors import QdspError, QdspIndexError, QdspTypeError, QdspValueError
+from qdsp.errors import QdspError, QdspIndexError, QdspValueError
 from qdsp.formats.samples import read_dumps, read_samples
 from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, network_of
@@ -25,12 +25,11 @@ def identify(model: Model, xs: Any, device_outputs: Any) -> Identification:
     If no configuration fits as a whole, the rounding is also searched per operator. Each run
     starts from fresh state, and the model's own is left alone.
     """
-    if not isinstance(model, Model):
-        raise QdspTypeError(f"model is {model!r:.80}; give what qdsp.load returns")
+    network = network_of(model)
     samples = read_samples(xs, model.inputs)
     notes = list(samples.notes)
     dumps = _read_dumps(model, device_outputs, samples.count, notes)
-    judge = Judge(network_of(model), Batch(model.inputs, samples.arrays), dumps)
+    judge = Judge(network, Batch(model.inputs, samples.arrays), dumps)
     candidates = list(_runnable(judge, notes))
     runtimes = [candidate for candidate in candidates if candidate.is_runtime]
     if runtimes and all(judge.score(candidate.backend).mismatches for candidate in runtimes):

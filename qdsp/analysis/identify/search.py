@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from qdsp.analysis.identify.scores import Judge
 from qdsp.registry import Backend, Options, get_backend
@@ -20,7 +21,7 @@ class Candidate:
     options: tuple[tuple[str, str], ...]
     roundings: tuple[tuple[str, str], ...] = ()
 
-    @property
+    @cached_property
     def backend(self) -> Backend:
         base = get_backend(self.target, overrides=None, **dict(self.options))
         overrides = {op: get_backend(base, rounding=value) for op, value in self.roundings}

@@ -9,7 +9,7 @@ import numpy as np
 
 from qdsp import limits
 from qdsp.errors import FormatError, UnsupportedError
-from qdsp.formats.flatbuffer import Table, check_span
+from qdsp.formats.flatbuffer import Table, check_limit, check_span
 from qdsp.tensor import Array
 
 _MAX_METHODS = 1000
@@ -17,11 +17,6 @@ _MAX_METHODS = 1000
 
 def corrupt(fault: str) -> FormatError:
     return FormatError(f"{fault}, so it is corrupt; copy or export it again")
-
-
-def check_limit(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise FormatError(f"it has {count:,} {what}, and the limit is {limit:,}")
 
 
 def check_index(index: int, count: int, what: str) -> int:

@@ -8,7 +8,8 @@ import numpy as np
 
 from qdsp import limits
 from qdsp.errors import FormatError
-from qdsp.formats.pte.container import check_limit, corrupt
+from qdsp.formats.flatbuffer import check_limit
+from qdsp.formats.pte.container import corrupt
 from qdsp.formats.pte.memory import Arena
 from qdsp.formats.pte.method import Call, Method, read_method
 from qdsp.formats.pte.values import Slot

@@ -8,8 +8,8 @@ from typing import Any
 
 from qdsp import limits
 from qdsp.errors import UnsupportedError
-from qdsp.formats.flatbuffer import Table
-from qdsp.formats.pte.container import Container, check_index, check_limit, corrupt
+from qdsp.formats.flatbuffer import Table, check_limit
+from qdsp.formats.pte.container import Container, check_index, corrupt
 from qdsp.formats.pte.values import DYNAMIC_SHAPES, MUTABLE_STATE, Slot, Values
 
 _KERNEL_CALL, _DELEGATE_CALL = 1, 2

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from qdsp import limits
-from qdsp.formats.flatbuffer import Table
-from qdsp.formats.pte.container import Container, check_index, check_limit, corrupt
+from qdsp.formats.flatbuffer import Table, check_limit
+from qdsp.formats.pte.container import Container, check_index, corrupt
 from qdsp.ops.checks import SCALAR_TYPES
 from qdsp.tensor import Array, Shape, named_dtype
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qdsp.errors import UnsupportedError
-from qdsp.native.arguments import Buffer, Operand
+from qdsp.native.arguments import Buffer
 from qdsp.ops import layout
 from qdsp.ops.aten.operands import check_size, result, scalar
 from qdsp.ops.checks import as_axis, check_range, check_rank, check_type, constant, require
@@ -16,24 +16,12 @@ from qdsp.ops.plan import Plan
 from qdsp.tensor import Array, Tensor
 
 
-def _take(plan: Plan, x: Operand, axis: int, indices: Operand, out: Buffer) -> None:
-    """NumPy's take, for indices from 0 up."""
-    before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
-    table = layout.transposed(plan, x.reshape((before, x.shape[axis], after)), 1, 0, 2)
-    if before == 1:
-        layout.gather(plan, table, indices, out)
-        return
-    taken = plan.scratch((indices.size, before, after), x.dtype)
-    layout.gather(plan, table, indices, taken)
-    layout.copy(plan, taken, out, lambda array: array.swapaxes(0, 1))
-
-
 def _taken(input: Tensor, axis: int, indices: Tensor) -> Computation:
     check_type("indices", indices, "int32", "int64")
     shape = (*input.shape[:axis], *indices.shape, *input.shape[axis + 1 :])
     return Computation(
         result(shape, input.dtype),
-        lambda plan, out: _take(plan, plan[input], axis, plan[indices], out),
+        lambda plan, out: layout.take(plan, plan[input], axis, plan[indices], out),
     )
 
 
@@ -91,7 +79,7 @@ def _upsample_nearest(
         batch, channels, height, width = input.shape
         rows, columns = map(sources, input.shape[2:], output.shape[2:], factors)
         planes = plan[input].reshape((batch * channels, height * width))
-        _take(plan, planes, 1, np.add.outer(rows * width, columns), out)
+        layout.take(plan, planes, 1, np.add.outer(rows * width, columns), out)
 
     return Computation(result((*input.shape[:2], *output.shape[2:]), input.dtype), emit)
 

@@ -4,7 +4,6 @@ A `_nop` form is one that Cadence's planner has made needless by where it placed
 """
 
 from collections.abc import Callable
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -24,17 +23,12 @@ def _moves(*names: str) -> Callable[..., Any]:
 
 
 def _viewed(input: Tensor, *views: layout.View) -> Computation:
-    ghost = np.broadcast_to(np.uint8(0), input.shape)
-
     def emit(plan: Plan, *outs: Buffer) -> None:
         for view, out in zip(views, outs, strict=True):
             layout.copy(plan, plan[input], out, view)
 
-    return Computation(tuple(result(view(ghost).shape, input.dtype) for view in views), emit)
-
-
-def _along(axis: int, index: int | slice) -> layout.View:
-    return lambda array: array[(*[slice(None)] * axis, index, ...)]
+    shapes = (layout.shape_of(input.shape, view) for view in views)
+    return Computation(tuple(result(shape, input.dtype) for shape in shapes), emit)
 
 
 def _axis_of(input: Tensor, dim: int) -> int:
@@ -78,18 +72,14 @@ def _transpose(input: Data, dim0: int = 0, dim1: int = -1) -> Computation:
 @_moves("slice_copy", "_slice_copy_nop")
 def _slice(input: Data, dim: int, start: int | None, end: int | None, step: int) -> Computation:
     check_range("step", step, 1, 2**31)
-    return _viewed(input, _along(_axis_of(input, dim), slice(start, end, step)))
+    return _viewed(input, layout.along(_axis_of(input, dim), slice(start, end, step)))
 
 
 @_moves("select_copy", "_select_copy_nop")
 def _select(input: Data, dim: int, index: int) -> Computation:
     axis = _axis_of(input, dim)
     check_range("index", index, -input.shape[axis], input.shape[axis] - 1)
-    return _viewed(input, _along(axis, index))
-
-
-def _sections(axis: int, sizes: Ints) -> list[layout.View]:
-    return [_along(axis, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
+    return _viewed(input, layout.along(axis, index))
 
 
 @_moves("split_with_sizes_copy")
@@ -99,7 +89,7 @@ def _split(input: Data, split_sizes: Ints, dim: int) -> Computation:
         sum(split_sizes) == input.shape[axis] and min(split_sizes, default=0) >= 0,
         f"split_sizes is {split_sizes}; give sizes that add up to {input.shape[axis]}",
     )
-    return _viewed(input, *_sections(axis, split_sizes))
+    return _viewed(input, *layout.sections(axis, split_sizes))
 
 
 @_moves("flip")
@@ -151,7 +141,7 @@ def _cat(tensors: Any, dim: int) -> Computation:
     sizes = tuple(part.shape[axis] for part in parts)
 
     def emit(plan: Plan, out: Buffer) -> None:
-        for part, section in zip(parts, _sections(axis, sizes), strict=True):
+        for part, section in zip(parts, layout.sections(axis, sizes), strict=True):
             layout.copy(plan, plan[part], out, into=section)
 
     return Computation(result((*before, sum(sizes), *after), dtype), emit)

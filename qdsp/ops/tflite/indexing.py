@@ -7,7 +7,7 @@ from qdsp.errors import UnsupportedError
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import as_axis, check_range, check_rank, check_type, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.layout import broadcast, copy, gather, rearranged
+from qdsp.ops.layout import broadcast, copy, take
 from qdsp.ops.plan import Plan
 from qdsp.ops.scaling import rescale
 from qdsp.ops.tflite.common import margins, only_int8, quantization
@@ -20,11 +20,10 @@ _SUBPIXELS = 1024
 
 
 def _take(plan: Plan, x: Operand, indices: Operand, axis: int) -> Buffer:
-    """As `np.take`, with flat indices."""
-    table = rearranged(plan, x, lambda array: np.moveaxis(array, axis, 0))
-    rows = plan.scratch((indices.size, *table.shape[1:]), x.dtype)
-    gather(plan, table, indices, rows)
-    return rearranged(plan, rows, lambda array: np.moveaxis(array, 0, axis))
+    """`take` into scratch, with flat indices."""
+    out = plan.scratch((*x.shape[:axis], indices.size, *x.shape[axis + 1 :]), x.dtype)
+    take(plan, x, axis, indices, out)
+    return out
 
 
 def _picked(x: Tensor, indices: dict[int, Array], output: Tensor, *warnings: str) -> Computation:
@@ -53,7 +52,7 @@ def gather_along(
         check_range("indices", indices.value, 0, table.shape[axis] - 1)
 
     def emit(plan: Plan, out: Buffer) -> None:
-        copy(plan, _take(plan, plan[table], plan[indices].ravel(), axis), out)
+        take(plan, plan[table], axis, plan[indices], out)
 
     shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
     warnings = (*unscaled((table,), (output,)), *only_int8(table))

@@ -1,6 +1,5 @@
 """Operators that join, split or pad tensors."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,19 +7,11 @@ import numpy as np
 from qdsp.errors import UnsupportedError
 from qdsp.ops.checks import as_axis, check_shape, check_type, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.layout import View, copy
+from qdsp.ops.layout import View, along, copy, sections
 from qdsp.ops.plan import Plan
 from qdsp.ops.tflite.common import margins, stored_zero
 from qdsp.ops.tflite.rearranging import unscaled, viewed
 from qdsp.tensor import Shape, Tensor
-
-
-def _along(axis: int, index: int | slice) -> View:
-    return lambda array: array[(*[slice(None)] * axis, index, ...)]
-
-
-def _pieces(axis: int, lengths: list[int]) -> list[View]:
-    return [_along(axis, slice(*ends)) for ends in pairwise(np.cumsum([0, *lengths]).tolist())]
 
 
 def _axis_of(x: Tensor, axis: int) -> int:
@@ -58,7 +49,7 @@ def concatenation(
     lengths = [part.shape[axis] if part.ndim > axis else 0 for part in parts]
     for number, (part, length) in enumerate(zip(parts, lengths, strict=True)):
         check_shape(f"input {number}", part, (*before, length, *after), "to match input 0")
-    return _joined(parts, _pieces(axis, lengths), (*before, sum(lengths), *after), output)
+    return _joined(parts, sections(axis, lengths), (*before, sum(lengths), *after), output)
 
 
 @operator("PACK", runtime="tflite", moves_only=True)
@@ -68,7 +59,7 @@ def pack(*parts: Data, axis: int, output: Tensor) -> Computation:
     axis = as_axis("axis", axis, len(shape) + 1)
     for number, part in enumerate(parts):
         check_shape(f"input {number}", part, shape, "like input 0")
-    places = [_along(axis, number) for number in range(len(parts))]
+    places = [along(axis, number) for number in range(len(parts))]
     return _joined(parts, places, (*shape[:axis], len(parts), *shape[axis:]), output)
 
 
@@ -76,7 +67,7 @@ def pack(*parts: Data, axis: int, output: Tensor) -> Computation:
 def unpack(x: Data, *, axis: int, outputs: tuple[Tensor, ...]) -> Computation:
     axis, count = _axis_of(x, axis), len(outputs)
     require(x.shape[axis] == count, f"it has {count} outputs; give {x.shape[axis]}, one per index")
-    return viewed(x, outputs, [_along(axis, number) for number in range(count)])
+    return viewed(x, outputs, [along(axis, number) for number in range(count)])
 
 
 @operator("SPLIT", runtime="tflite", moves_only=True)
@@ -84,7 +75,7 @@ def split(axis: int, x: Data, *, outputs: tuple[Tensor, ...]) -> Computation:
     axis, count = _axis_of(x, axis), len(outputs)
     length = x.shape[axis]
     require(count and length % count == 0, f"it has {count} outputs; give a divisor of {length}")
-    return viewed(x, outputs, _pieces(axis, [length // count] * count))
+    return viewed(x, outputs, sections(axis, [length // count] * count))
 
 
 @operator("SPLIT_V", runtime="tflite", moves_only=True)
@@ -100,7 +91,7 @@ def split_v(x: Data, size_splits: Ints, axis: int, *, outputs: tuple[Tensor, ...
         sum(lengths) == x.shape[axis],
         f"size_splits adds up to {sum(lengths)}; give {x.shape[axis]}, the length of the axis",
     )
-    return viewed(x, outputs, _pieces(axis, lengths))
+    return viewed(x, outputs, sections(axis, lengths))
 
 
 @operator("PAD", "PADV2", runtime="tflite", moves_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 from qdsp.errors import QdspValueError
 from qdsp.ops.checks import as_axis, check_range, require
 from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.layout import View, copy
+from qdsp.ops.layout import View, copy, shape_of
 from qdsp.ops.plan import Plan
 from qdsp.tensor import Shape, Tensor
 
@@ -23,13 +23,12 @@ def unscaled(inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> tuple[s
 
 def viewed(x: Tensor, outputs: tuple[Tensor, ...], views: list[View], *more: str) -> Computation:
     """One output per view of `x`."""
-    ghost = np.broadcast_to(False, x.shape)
 
     def emit(plan: Plan, *outs: Any) -> None:
         for view, out in zip(views, outs, strict=True):
             copy(plan, plan[x], out, view)
 
-    results = tuple(Tensor(view(ghost).shape, x.dtype) for view in views)
+    results = tuple(Tensor(shape_of(x.shape, view), x.dtype) for view in views)
     return Computation(results, emit, *unscaled((x,), outputs), *more)
 
 
@@ -62,7 +61,7 @@ def expand_dims(x: Data, axis: int, *, output: Tensor) -> Computation:
 
 
 @operator("SHAPE", runtime="tflite", moves_only=True)
-def shape_of(x: Data) -> Computation:
+def shape_as_tensor(x: Data) -> Computation:
     """Converters compute the shape argument of RESHAPE and TRANSPOSE_CONV from this."""
     sizes = np.array(x.shape, np.int32)
     return Computation(Tensor(sizes.shape, sizes.dtype), lambda plan, out: copy(plan, sizes, out))
