@@ -14,9 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from pytest_benchmark.plugin import pytest_benchmark_generate_machine_info
 
-from qdsp.arith.isa import ISA, MACHINE, emit_dot
-from qdsp.arith.memory import span
-from qdsp.arith.vector import LANES
+from qdsp.simd.isa import ISA, MACHINE, emit_dot
+from qdsp.simd.memory import span
+from qdsp.simd.vector import LANES
 from qdsp.tensor import Array
 
 _PACKAGES = "qdsp numba numpy onnxruntime torch executorch ai-edge-litert tflite-micro"

@@ -1,7 +1,9 @@
-"""Every error and warning that qdsp raises."""
+"""Every error and warning that qdsp raises, and the checks that raise the commonest."""
 
 import contextlib
 from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
 
 
 class QdspError(Exception):
@@ -55,3 +57,15 @@ def naming(place: str) -> Iterator[None]:
         yield
     except QdspError as error:
         raise type(error)(f"{place}: {error}") from None
+
+
+def require(condition: Any, message: str) -> None:
+    if not condition:
+        raise QdspValueError(message)
+
+
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise QdspTypeError(f"{name} is {value!r:.80}; give an integer")
+    require(low <= int(value) <= high, f"{name} is {value}; give {low} to {high}")
+    return int(value)

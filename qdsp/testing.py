@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from qdsp.analysis.compare import compare
-from qdsp.analysis.results import Comparison
+from qdsp.analysis.compare.results import Comparison
+from qdsp.errors import whole_number
 from qdsp.model.model import Model
-from qdsp.ops.checks import whole_number
 
 __all__ = ["assert_backends_agree"]
 

@@ -51,7 +51,7 @@ def test_warm_start_compiles_nothing(warm):
 
 
 def test_editing_the_arithmetic_changes_the_result(warm):
-    with (warm / "qdsp" / "arith" / "floating.py").open("a") as source:
+    with (warm / "qdsp" / "arith" / "requantize_float.py").open("a") as source:
         source.write("\nDequantize.apply = lambda self, x, at: x + x\nstep(Dequantize)\n")
     assert run(warm) == "[20.0, 40.0] compiled"
 

@@ -8,8 +8,8 @@ import llvmlite.binding as llvm
 import pytest
 from llvmlite import ir
 
-from qdsp.arith.isa import FEATURES, INSTRUCTION_SETS, ISA, emit_dot
-from qdsp.arith.vector import LANES
+from qdsp.simd.isa import FEATURES, INSTRUCTION_SETS, ISA, emit_dot
+from qdsp.simd.vector import LANES
 from tests.support import ROOT
 
 # The LLVM triple and CPU that have each instruction, and its mnemonic.

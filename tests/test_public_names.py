@@ -6,8 +6,9 @@ import inspect
 import qdsp
 import qdsp.demo
 import qdsp.registry
-from qdsp.analysis import results as comparing
 from qdsp.analysis.check import results as checking
+from qdsp.analysis.compare import results as comparing
+from qdsp.analysis.explain import results as explaining
 from qdsp.analysis.identify import results as identifying
 from qdsp.model.graph import Layer
 from qdsp.model.model import Trace
@@ -49,7 +50,7 @@ def public_names():
                 exported.add(value)
                 yield from members(path, value)
     returned = {*PARTLY_PUBLIC, Trace}
-    for module in (comparing, checking, identifying):
+    for module in (comparing, explaining, checking, identifying):
         classes = filter(inspect.isclass, vars(module).values())
         returned |= {cls for cls in classes if cls.__module__ == module.__name__}
     for cls in returned - exported:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qdsp
-from qdsp.ops.mapping import LONG, MANY, PAST_CACHE_BYTES
+from qdsp.planner.elementwise import LONG, MANY, PAST_CACHE_BYTES
 from tests.executorch.calls import (
     HIFI,
     REFERENCE,

@@ -11,9 +11,7 @@ from itertools import combinations
 
 import numpy as np
 
-from qdsp.analysis.differences import bits_of
-from qdsp.analysis.meanings import UNEXPLAINED
-from qdsp.analysis.replay import LayerProgram
+from qdsp.analysis.replay import LayerProgram, bits_of
 from qdsp.errors import QdspError
 from qdsp.model.network import Network
 from qdsp.registry import Rules
@@ -113,3 +111,30 @@ class Explainer:
 def _in_effect(rules: Rules) -> Rules:
     """A float sum does not overflow at 32 bits, whatever the rule for integer sums says."""
     return replace(rules, accumulator="unbounded") if rules.summation == "float32" else rules
+
+
+UNEXPLAINED = "unexplained"
+
+MEANINGS = {
+    "ignored_parameter": "One side ignores an argument, or uses only its first channel's value.",
+    "upstream_defect": "One side reproduces a known fault of the runtime that it stands for.",
+    "custom_stage": "One side rescales with arithmetic of its own.",
+    "accumulator_overflow": "The sum left 32 bits, and the sides wrap, saturate or keep it.",
+    "shift_overflow": "The left shift before the multiply left 32 bits.",
+    "approximation": "The sides evaluate the function by different algorithms.",
+    "double_rounding": (
+        "One side rounds after the multiply and again after the shift, so a value just short of a "
+        "half can be carried over it. The other rounds once."
+    ),
+    "tie_rule": "The value lies halfway between two integers, and the sides break the tie apart.",
+    "zero_point_order": "One side adds the zero point before rounding, the other after.",
+    "multiplier_precision": "The sides hold the scale as slightly different numbers.",
+    "float_precision": "The sides compute in floats of different width, or one in none.",
+    UNEXPLAINED: "No exchange of rules between the sides reproduces the value.",
+}
+
+
+def meaning(cause: str) -> str:
+    """Also of a combination, such as "double_rounding+tie_rule"."""
+    parts = [MEANINGS.get(part, f"This version does not know {part}.") for part in cause.split("+")]
+    return " ".join(["Only these together explain it.", *parts] if len(parts) > 1 else parts)

@@ -7,7 +7,7 @@ import numpy as np
 from qdsp.model.inputs import Batch
 from qdsp.model.model import fresh_state
 from qdsp.model.network import Network
-from qdsp.ops.plan import add_tallies
+from qdsp.planner.events import add_counters
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Tensor
 
@@ -42,9 +42,9 @@ def fresh_run(
     for rows in growing_chunks(count, (*network.graph.inputs, *wanted)):
         size = rows.stop - rows.start
         results = {tensor: np.empty((size, *tensor.shape), tensor.dtype) for tensor in wanted}
-        tallies = executable.program.run([*batch.read(rows), *results.values(), *state], size)
-        executable.events(tallies)
-        total = add_tallies(total, tallies)
+        counters = executable.program.run([*batch.read(rows), *results.values(), *state], size)
+        executable.occurred(counters)
+        total = add_counters(total, counters)
         yield rows, results
     if warn:
         executable.report(total)

@@ -28,7 +28,7 @@ class Run(NamedTuple):
     # As each sample left it.
     states: list[Array]
     probes: list[Array]
-    tallies: list[int] | None
+    counters: list[int] | None
     # Of a measuring program with an accumulator.
     headroom: int | None
 
@@ -50,12 +50,12 @@ class LayerProgram:
         arrays = {t: array.copy() if t.is_state else array for t, array in given}
         outputs = [np.empty((count, *t.shape), t.dtype) for t in self.node.call.outputs]
         probes = [np.empty((count, *p.shape), p.dtype) for p in self.probes]
-        tallies = self.executable.program.run([*arrays.values(), *outputs, *probes], count)
-        self.executable.events(tallies)
+        counters = self.executable.program.run([*arrays.values(), *outputs, *probes], count)
+        self.executable.occurred(counters)
         states = [arrays[tensor] for tensor in self.node.states]
-        return Run(list(reads), outputs, states, probes, tallies, self._headroom(tallies))
+        return Run(list(reads), outputs, states, probes, counters, self._headroom(counters))
 
-    def run_in_order(self, values: "Values", state: Mapping[Tensor, Array]) -> Run:
+    def run_in_order(self, values: "Activations", state: Mapping[Tensor, Array]) -> Run:
         """Each sample finds the state that the one before it left. `state` is advanced."""
         node, count = self.node, values.count
         reads = {tensor: values[tensor] for tensor in node.reads if not tensor.is_state}
@@ -63,22 +63,22 @@ class LayerProgram:
         # The state before the first sample, and after each.
         history = {t: np.repeat(state[t][None], count + 1, axis=0) for t in node.states}
         after, carried = [array[1:] for array in history.values()], [state[t] for t in history]
-        tallies = self._sequence.run([*reads.values(), *outputs, *after, *carried], count)
+        counters = self._sequence.run([*reads.values(), *outputs, *after, *carried], count)
         reads |= {tensor: array[:-1] for tensor, array in history.items()}
         found = [reads[tensor] for tensor in node.reads]
-        return Run(found, outputs, after, [], tallies, self._headroom(tallies))
+        return Run(found, outputs, after, [], counters, self._headroom(counters))
 
     @functools.cached_property
     def _sequence(self) -> Program:
-        """Its tallies lie as those of `executable` do."""
+        """Its counters lie as those of `executable` do."""
         return self._network.plan_sequence(self.node, self.resolution, **self._modes).finish()
 
-    def _headroom(self, tallies: list[int] | None) -> int | None:
-        used = ((tallies[t.offset // 8] if tallies else 0, bits) for t, bits in self._magnitudes)
+    def _headroom(self, counters: list[int] | None) -> int | None:
+        used = ((counters[t.offset // 8] if counters else 0, bits) for t, bits in self._magnitudes)
         return min((bits - largest.bit_length() for largest, bits in used), default=None)
 
 
-class Values(dict[Tensor, Array]):
+class Activations(dict[Tensor, Array]):
     """The tensors of a chunk. Constants and views are made when they are asked for."""
 
     def __init__(self, count: int, known: Iterable[tuple[Tensor, Array]]) -> None:
@@ -96,14 +96,14 @@ class Values(dict[Tensor, Array]):
         return np.require(part.view(tensor.dtype).reshape(shape), requirements="A")
 
 
-class Lane:
+class LayerRunner:
     """A program for each layer, and the state that they carry from one chunk to the next."""
 
     def __init__(self, network: Network, programs: Sequence[LayerProgram]) -> None:
         self.programs = programs
         self._state = dict(zip(network.states, fresh_state(network), strict=True))
 
-    def run(self, values: Values, layers: slice = slice(None)) -> list[Run]:
+    def run(self, values: Activations, layers: slice = slice(None)) -> list[Run]:
         """Run those layers, and put their outputs in `values`."""
         runs = []
         for program in self.programs[layers]:
@@ -126,3 +126,7 @@ def chunk_size(network: Network) -> int:
     outputs = (tensor for node in network.nodes for tensor in node.call.outputs)
     sample_bytes = sum(tensor.nbytes for tensor in (*network.graph.inputs, *outputs, *states))
     return max(1, min(_CHUNK_BYTES // max(sample_bytes, 1), _CHUNK_SAMPLES))
+
+
+def bits_of(array: Array) -> Array:
+    return array.view(f"i{array.itemsize}")

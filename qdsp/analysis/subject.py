@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from qdsp.analysis.random_samples import RandomSamples
-from qdsp.errors import QdspTypeError, QdspValueError
+from qdsp.errors import QdspTypeError, QdspValueError, require, whole_number
 from qdsp.model.graph import Graph, Layer
 from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, network_of, path_of
 from qdsp.model.network import Network
-from qdsp.ops.binding import Bound, bind_function
-from qdsp.ops.checks import require, whole_number
+from qdsp.ops.direct.binding import Bound, bind_function
 from qdsp.registry import Backend
 from qdsp.registry.backend import current_backend
 

@@ -12,10 +12,10 @@ from numba import njit, typeof, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from qdsp.arith.emitting import repeat
-from qdsp.arith.jit import INLINE
-from qdsp.arith.memory import span
-from qdsp.arith.vector import LANES, Vector
+from qdsp.simd.ir import repeat
+from qdsp.simd.jit import INLINE
+from qdsp.simd.memory import span
+from qdsp.simd.vector import LANES, Vector
 
 Stage = tuple[Any, ...]
 Class = TypeVar("Class")

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from qdsp.arith.jit import INLINE
-from qdsp.arith.memory import gather
 from qdsp.arith.stage import Position, per_channel, step
-from qdsp.arith.vector import (
+from qdsp.simd.jit import INLINE
+from qdsp.simd.memory import gather
+from qdsp.simd.vector import (
     LANES,
     Vec,
     bits_of,
@@ -36,11 +36,11 @@ def saturate_to_int16(x: Vec) -> Vec:
 
 
 @njit(**INLINE)
-def count_lanes(tally: Any, at: Position, mask: Vec) -> None:
-    """Add to tally[0] the number of set lanes that lie inside the array."""
+def count_lanes(counter: Any, at: Position, mask: Vec) -> None:
+    """Add to counter[0] the number of set lanes that lie inside the array."""
     bits = bits_of(mask)
     if bits:
-        tally[0] += count_bits(bits & ((1 << min(at.remaining, LANES)) - 1))
+        counter[0] += count_bits(bits & ((1 << min(at.remaining, LANES)) - 1))
 
 
 @step
@@ -106,11 +106,11 @@ class Lookup(NamedTuple):
 
 @step
 class CountNaN(NamedTuple):
-    tally: Any
+    counter: Any
 
     def apply(self, x: Vec, at: Position) -> Vec:
         if has_nan((x,)):
-            count_lanes(self.tally, at, x != x)
+            count_lanes(self.counter, at, x != x)
         return x
 
 
@@ -123,14 +123,14 @@ class AddBias(NamedTuple):
 
     bias: Any
     saturate: bool
-    tally: Any
+    counter: Any
 
     def apply(self, dot: Vec, at: Position) -> Vec:
         bias = per_channel(self.bias, at)
         exact = dot + bias
         limited = clamp(dot, INT32_MIN, INT32_MAX)
         count_lanes(
-            self.tally, at, (dot != limited) | (exact != clamp(exact, INT32_MIN, INT32_MAX))
+            self.counter, at, (dot != limited) | (exact != clamp(exact, INT32_MIN, INT32_MAX))
         )
         return clamp(limited + bias, INT32_MIN, INT32_MAX) if self.saturate else exact
 
@@ -141,13 +141,13 @@ class ShiftLeft(NamedTuple):
 
     amount: Any
     saturate: bool
-    tally: Any
+    counter: Any
 
     def apply(self, x: Vec, at: Position) -> Vec:
         amount = cast(per_channel(self.amount, at), x)
         shifted = cast(cast(x << amount, np.int32), x)
         overflowed = ((shifted >> amount) != x) & (amount > 0)
-        count_lanes(self.tally, at, overflowed)
+        count_lanes(self.counter, at, overflowed)
         if self.saturate:
             shifted = where(overflowed, where(x < 0, cast(INT32_MIN, x), INT32_MAX), shifted)
         return where(amount > 0, shifted, x)
@@ -184,3 +184,14 @@ class Minimum(NamedTuple):
 class Maximum(NamedTuple):
     def apply(self, left: Vec, right: Vec) -> Vec:
         return maximum(left, right)
+
+
+@step
+class CountOutside(NamedTuple):
+    low: int
+    high: int
+    counter: Any
+
+    def apply(self, x: Vec, at: Position) -> Vec:
+        count_lanes(self.counter, at, (x < self.low) | (x > self.high))
+        return x

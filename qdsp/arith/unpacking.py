@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qdsp.arith.stage import Position, step
-from qdsp.arith.vector import Vec, cast
+from qdsp.simd.vector import Vec, cast
 
 
 @step

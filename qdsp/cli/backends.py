@@ -3,11 +3,11 @@
 import inspect
 from argparse import Namespace
 
-from qdsp.arith.isa import ISA
 from qdsp.cli.messages import say
 from qdsp.errors import QdspError
 from qdsp.registry import backends, get_backend
 from qdsp.registry.catalog import find_target
+from qdsp.simd.isa import ISA
 
 
 def main(_: Namespace) -> int:

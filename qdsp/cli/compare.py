@@ -6,17 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 from qdsp.analysis.compare import compare
-from qdsp.analysis.results import Comparison
+from qdsp.analysis.compare.results import Comparison
 from qdsp.cli.cluster import executor_at
 from qdsp.cli.messages import note, say
 from qdsp.cli.paths import check_writable
 from qdsp.errors import QdspValueError
 from qdsp.files import write_text
 from qdsp.formats.load import load
-from qdsp.formats.samples import read_labels, read_samples
 from qdsp.model.model import Model
 from qdsp.registry import Backend, get_backend
 from qdsp.report.terminal import print_comparison, progress_bar
+from qdsp.tensor_files.samples import read_labels, read_samples
 from qdsp.text import counted
 
 

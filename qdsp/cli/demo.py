@@ -8,15 +8,15 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from qdsp.analysis.compare import compare
-from qdsp.analysis.results import Comparison, Difference
+from qdsp.analysis.compare.results import Comparison, Difference
 from qdsp.cli.messages import say
 from qdsp.demo import CREDIT, MODEL, SAMPLES
 from qdsp.files import write_text
 from qdsp.formats.load import load
-from qdsp.formats.samples import read_labels, read_samples
 from qdsp.report.html import render_page
 from qdsp.report.sheet import Section, Sheet
 from qdsp.report.terminal import print_comparison, progress_bar
+from qdsp.tensor_files.samples import read_labels, read_samples
 from qdsp.text import printable
 
 _TARGETS = ("reference", "hifi")

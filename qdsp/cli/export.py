@@ -8,10 +8,10 @@ from qdsp.cli.paths import check_writable
 from qdsp.cli.provenance import provenance
 from qdsp.files import as_path
 from qdsp.formats.load import load
-from qdsp.formats.samples import read_samples
 from qdsp.model.inputs import Batch
 from qdsp.model.model import network_of
 from qdsp.registry import get_backend
+from qdsp.tensor_files.samples import read_samples
 from qdsp.text import counted, printable
 
 

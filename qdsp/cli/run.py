@@ -9,13 +9,13 @@ from qdsp.cli.messages import note
 from qdsp.cli.paths import check_writable
 from qdsp.cli.provenance import provenance
 from qdsp.formats.load import load
-from qdsp.formats.outputs import write_outputs
-from qdsp.formats.samples import read_samples
 from qdsp.model.inputs import Batch
 from qdsp.model.model import network_of, stream
 from qdsp.registry import get_backend
 from qdsp.report.terminal import progress_bar
 from qdsp.tensor import Array
+from qdsp.tensor_files.outputs import write_outputs
+from qdsp.tensor_files.samples import read_samples
 from qdsp.text import counted, printable
 
 # A terminal is shown this much. A file or a pipe gets everything.

@@ -6,7 +6,7 @@ from qdsp.errors import FormatError, naming
 from qdsp.files import as_path, read_bytes
 from qdsp.formats.c_array import model_bytes
 from qdsp.formats.pte import read_pte
-from qdsp.formats.tflite import read_tflite
+from qdsp.formats.tflite.reader import read_tflite
 from qdsp.limits import MAX_MODEL_BYTES
 from qdsp.model.model import Model
 

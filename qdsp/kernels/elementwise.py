@@ -2,8 +2,9 @@
 
 from numba import njit
 
-from qdsp.arith.jit import INLINE, KERNEL
-from qdsp.arith.memory import (
+from qdsp.arith.stage import Pipeline, Position, Stage, apply
+from qdsp.simd.jit import INLINE, KERNEL
+from qdsp.simd.memory import (
     fence,
     items_to_boundary,
     load,
@@ -13,9 +14,8 @@ from qdsp.arith.memory import (
     store_past_cache,
     store_whole,
 )
-from qdsp.arith.packing import store_halved
-from qdsp.arith.stage import Pipeline, Position, Stage, apply
-from qdsp.arith.vector import LANES, Vec, bits_of, count_bits, has_nan
+from qdsp.simd.narrow import store_halved
+from qdsp.simd.vector import LANES, Vec, bits_of, count_bits, has_nan
 from qdsp.tensor import Array
 
 BYTES_AT_ONCE = 4 * LANES
@@ -34,7 +34,7 @@ def _staged(x: Array, i: int, stage: Stage, channel: int) -> Vec:
 
 
 @njit(**KERNEL)
-def transform(x: Array, pipeline: Pipeline, first: int, out: Array) -> None:
+def map_unary(x: Array, pipeline: Pipeline, first: int, out: Array) -> None:
     """out[i] = stage(x[i]) from `first` on, which is a multiple of 16."""
     stage, channels = pipeline
     channel, step = first % channels, LANES % channels
@@ -47,8 +47,8 @@ def transform(x: Array, pipeline: Pipeline, first: int, out: Array) -> None:
 
 
 @njit(**KERNEL)
-def transform_long(x: Array, stage: Stage, past_cache: bool, out: Array) -> None:
-    """`transform` on one channel where memory sets the pace. `out` does not overlap `x`."""
+def map_unary_long(x: Array, stage: Stage, past_cache: bool, out: Array) -> None:
+    """`map_unary` on one channel where memory sets the pace. `out` does not overlap `x`."""
     first = items_to_boundary(out)
     end = out.size - (out.size - first) % LANES
     store_whole(out, 0, apply(stage, load_whole(x, 0), Position(0, first)))
@@ -64,7 +64,7 @@ def transform_long(x: Array, stage: Stage, past_cache: bool, out: Array) -> None
 
 
 @njit(**KERNEL)
-def round_to_bytes(
+def requantize_to_8bit(
     x: Array,
     to_halves: Pipeline,
     low: int,
@@ -74,7 +74,7 @@ def round_to_bytes(
     past_cache: bool,
     out: Array,
 ) -> None:
-    """`transform` with HalvesToBytes or its float form built in, on a multiple of BYTES_AT_ONCE."""
+    """`map_unary` with RoundAndNarrow or its float form built in, for whole BYTES_AT_ONCE."""
     stage, channels = to_halves
     channel, step = 0, LANES % channels
     streaming = past_cache and items_to_boundary(out) == 0
@@ -92,7 +92,7 @@ def round_to_bytes(
 
 
 @njit(**KERNEL)
-def combine(
+def map_binary(
     left: Array,
     left_stage: Stage,
     right: Array,
@@ -107,3 +107,9 @@ def combine(
         first = apply(left_stage, load(left, i), at)
         second = apply(right_stage, load(right, i), at)
         store(out, i, apply(stage, apply(join, first, second), at))
+
+
+@njit(**KERNEL)
+def choose(condition: Array, chosen: Array, otherwise: Array, out: Array) -> None:
+    for i in range(out.size):
+        out[i] = chosen[i] if condition[i] else otherwise[i]

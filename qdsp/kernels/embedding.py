@@ -3,10 +3,10 @@
 import numpy as np
 from numba import njit
 
-from qdsp.arith.jit import KERNEL
-from qdsp.arith.memory import load, load_whole, store, store_whole
 from qdsp.arith.stage import Position, Stage, apply
-from qdsp.arith.vector import LANES, cast
+from qdsp.simd.jit import KERNEL
+from qdsp.simd.memory import load, load_whole, store, store_whole
+from qdsp.simd.vector import LANES, cast
 from qdsp.tensor import Array
 
 

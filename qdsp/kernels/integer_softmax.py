@@ -6,8 +6,8 @@ the rows whose sum is too large for the real kernel; they get the value that it 
 
 from numba import njit
 
-from qdsp.arith.functions import interpolate, newton_raphson, shift_right_up
-from qdsp.arith.jit import INLINE, KERNEL
+from qdsp.arith.fixed_math import interpolate, newton_raphson, shift_right_up
+from qdsp.simd.jit import INLINE, KERNEL
 from qdsp.tensor import Array
 
 

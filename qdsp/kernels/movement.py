@@ -4,9 +4,9 @@ from typing import Any
 
 from numba import njit
 
-from qdsp.arith.jit import KERNEL
-from qdsp.arith.memory import load, store, store_whole
-from qdsp.arith.vector import LANES, cast
+from qdsp.simd.jit import KERNEL
+from qdsp.simd.memory import load, store, store_whole
+from qdsp.simd.vector import LANES, cast
 from qdsp.tensor import Array
 
 

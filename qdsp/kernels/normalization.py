@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numba import njit
 
-from qdsp.arith.jit import KERNEL
-from qdsp.arith.memory import load, store
 from qdsp.arith.stage import Position, Stage, apply
 from qdsp.arith.steps import INT32_MAX
-from qdsp.arith.vector import LANES
+from qdsp.simd.jit import KERNEL
+from qdsp.simd.memory import load, store
+from qdsp.simd.vector import LANES
 from qdsp.tensor import Array
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.errors import QdspTypeError, QdspValueError
+from qdsp.errors import QdspTypeError, QdspValueError, require
 from qdsp.model.spool import Spool
-from qdsp.ops.arrays import READABLE, as_array, as_data
-from qdsp.ops.checks import check_range, require
+from qdsp.ops.checks import check_range
+from qdsp.ops.direct.arrays import READABLE, as_array, as_data
 from qdsp.tensor import Array, Shape, Tensor
 
 

@@ -14,7 +14,7 @@ from qdsp.model.graph import Graph
 from qdsp.model.inputs import Batch, check_count, one_sample
 from qdsp.model.network import Network
 from qdsp.model.workers import Workers
-from qdsp.ops.plan import Executable, add_tallies
+from qdsp.planner.events import Executable, add_counters
 from qdsp.registry import Backend, BackendLike, Options, Resolution
 from qdsp.registry.backend import current_backend
 from qdsp.tensor import Array, Tensor
@@ -115,9 +115,9 @@ class Model:
         arrays = list(map(one_sample, range(len(inputs)), self.inputs, inputs))
         executable = self._prepare(backend, outputs)
         results = [np.empty(tensor.shape, tensor.dtype) for tensor in outputs]
-        tallies = self._execute(executable, backend, arrays + results, 1)
-        if tallies or executable.warnings:
-            executable.report(tallies)
+        counters = self._execute(executable, backend, arrays + results, 1)
+        if counters or executable.warnings:
+            executable.report(counters)
         return results
 
     def _execute(
@@ -185,9 +185,9 @@ def stream(
     share = batch.count // workers.chunks_wanted
     size = max(1, min(_CHUNK_BYTES // max(sample_bytes, 1), _CHUNK_SAMPLES, share))
     total = None
-    for rows, (results, tallies) in workers.map(partial(_run_chunk, model, backend), batch, size):
-        executable.events(tallies)
-        total = add_tallies(total, tallies)
+    for rows, (results, counters) in workers.map(partial(_run_chunk, model, backend), batch, size):
+        executable.occurred(counters)
+        total = add_counters(total, counters)
         yield rows, results
     executable.report(total)
 

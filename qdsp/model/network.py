@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.errors import FormatError, QdspError, UnsupportedError, naming
+from qdsp.errors import FormatError, QdspError, UnsupportedError, naming, require
 from qdsp.model.graph import Graph, Layer
 from qdsp.native.arguments import Buffer
 from qdsp.ops.catalog import check_overrides, operators
-from qdsp.ops.checks import require
-from qdsp.ops.definition import Computation, Operator
-from qdsp.ops.layout import copy
-from qdsp.ops.plan import Plan
+from qdsp.ops.definition import Operator
+from qdsp.planner.layout import copy
+from qdsp.planner.plan import Computation, Plan
 from qdsp.registry import Backend, Call, Options, Resolution, Rules
 from qdsp.tensor import Tensor
 

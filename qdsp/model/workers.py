@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from qdsp.errors import QdspTypeError, QdspValueError
 from qdsp.model.inputs import Batch
-from qdsp.ops.arrays import as_array
-from qdsp.ops.threads import PIECES_PER_THREAD, check_threads, map_in_order, map_on_threads
+from qdsp.ops.direct.arrays import as_array
+from qdsp.parallel import PIECES_PER_THREAD, check_threads, map_in_order, map_on_threads
 from qdsp.tensor import Array
 
 Result = TypeVar("Result")

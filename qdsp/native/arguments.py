@@ -12,7 +12,7 @@ from qdsp.tensor import Array, Shape
 
 ALIGNMENT = 64
 # Slot 0 has the base address 0, for constants.
-CONSTANTS, SCRATCH, TALLIES, FIRST_ARRAY = range(4)
+CONSTANTS, SCRATCH, COUNTERS, FIRST_ARRAY = range(4)
 
 
 @dataclass(frozen=True)

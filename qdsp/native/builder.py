@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.native.arguments import ALIGNMENT, FIRST_ARRAY, SCRATCH, TALLIES, Buffer, flatten
+from qdsp.native.arguments import ALIGNMENT, COUNTERS, FIRST_ARRAY, SCRATCH, Buffer, flatten
 from qdsp.native.compiler import entry
 from qdsp.native.program import Program
 from qdsp.tensor import Array, Shape
@@ -18,7 +18,7 @@ class Builder:
         self._calls: list[tuple[int, list[int]]] = []
         self._constants: list[Array] = []
         self._strides: list[int] = []
-        self._tally_count = 0
+        self._counter_count = 0
         # Start and end of each live scratch buffer.
         self._live: dict[int, int] = {}
         self._scratch_bytes = 0
@@ -29,10 +29,10 @@ class Builder:
         self._strides.append(buffer.nbytes if per_sample else 0)
         return buffer
 
-    def tally(self, words: int = 1) -> Buffer:
+    def counter(self, words: int = 1) -> Buffer:
         """Counters that start each run at 0."""
-        self._tally_count += words
-        return Buffer(TALLIES, 8 * (self._tally_count - words), (words,), np.dtype(np.int64))
+        self._counter_count += words
+        return Buffer(COUNTERS, 8 * (self._counter_count - words), (words,), np.dtype(np.int64))
 
     def scratch(self, shape: Shape, dtype: Any) -> Buffer:
         """Uninitialised memory, in the first gap that fits."""
@@ -76,7 +76,7 @@ class Builder:
 
     def finish(self) -> Program:
         return Program(
-            self._calls, self._constants, self._strides, self._tally_count, self._scratch_bytes
+            self._calls, self._constants, self._strides, self._counter_count, self._scratch_bytes
         )
 
 

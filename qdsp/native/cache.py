@@ -16,11 +16,11 @@ import llvmlite
 import numba
 import platformdirs
 
-from qdsp.arith.isa import ISA, MACHINE
 from qdsp.files import atomic_write
+from qdsp.simd.isa import ISA, MACHINE
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-_COMPILED_FOLDERS = ("arith", "kernels", "native")
+_COMPILED_FOLDERS = ("arith", "kernels", "native", "simd")
 
 
 def _environment_digest() -> str | None:

@@ -12,17 +12,17 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
-from qdsp.arith.jit import KERNEL
 from qdsp.native.arguments import (
     ALIGNMENT,
     CONSTANTS,
+    COUNTERS,
     FIRST_ARRAY,
     SCRATCH,
-    TALLIES,
     aligned_empty,
     flatten,
 )
 from qdsp.native.compiler import entry
+from qdsp.simd.jit import KERNEL
 from qdsp.tensor import Array
 
 # NumPy's C struct for an array has the data pointer right after Python's object header.
@@ -31,7 +31,7 @@ _FIRST_ITEM = tuple.__basicsize__
 # A thread keeps a workspace up to this size between runs.
 _KEPT_BYTES = 32 << 20
 # The words that start a workspace. The first two are the adapter's: the loop, and its argument.
-# After the bases come the tallies, and then the scratch memory.
+# After the bases come the counters, and then the scratch memory.
 _LOOP, _WORKSPACE, _STATUS, _CODE, _SAMPLES, _ARRAYS, _BASES = range(7)
 _write_request = struct.Struct("3q").pack_into
 _QUIET, _COUNTED, _OUT_OF_BOUNDS = range(3)
@@ -59,17 +59,17 @@ def _loop(address: int) -> None:
     """The code is four sizes, each array's bytes per sample, then (adapter, words) per call."""
     workspace, bases_address = _words_at(address), address + 8 * _BASES
     code, bases = _words_at(workspace[_CODE]), _words_at(bases_address)
-    array_count, tally_count, call_count, scratch_offset = code[0], code[1], code[2], code[3]
+    array_count, counter_count, call_count, scratch_offset = code[0], code[1], code[2], code[3]
     bases[CONSTANTS] = 0
     bases[SCRATCH] = address + scratch_offset
-    bases[TALLIES] = bases_address + 8 * (FIRST_ARRAY + array_count)
-    tallies = _words_at(bases[TALLIES])
+    bases[COUNTERS] = bases_address + 8 * (FIRST_ARRAY + array_count)
+    counters = _words_at(bases[COUNTERS])
     # Python passed a tuple's identity, which is much quicker than asking arrays for addresses.
     arrays = _words_at(workspace[_ARRAYS] + _FIRST_ITEM)
     for i in range(array_count):
         bases[FIRST_ARRAY + i] = _words_at(arrays[i] + _DATA_FIELD)[0]
-    for i in range(tally_count):
-        tallies[i] = 0
+    for i in range(counter_count):
+        counters[i] = 0
     workspace[_STATUS] = _QUIET
     for _ in range(workspace[_SAMPLES]):
         for at in range(4 + array_count, 4 + array_count + 2 * call_count, 2):
@@ -78,8 +78,8 @@ def _loop(address: int) -> None:
                 return
         for i in range(array_count):
             bases[FIRST_ARRAY + i] += code[4 + i]
-    for i in range(tally_count):
-        if tallies[i]:
+    for i in range(counter_count):
+        if counters[i]:
             workspace[_STATUS] = _COUNTED
 
 
@@ -115,17 +115,17 @@ class Program:
         calls: Sequence[tuple[int, list[int]]],
         constants: list[Array],
         strides: Sequence[int],
-        tally_count: int,
+        counter_count: int,
         scratch_bytes: int,
     ) -> None:
-        first_tally = _BASES + FIRST_ARRAY + len(strides)
-        self._tallies = slice(first_tally, first_tally + tally_count)
-        scratch_offset = -(-8 * self._tallies.stop // ALIGNMENT) * ALIGNMENT
+        first_counter = _BASES + FIRST_ARRAY + len(strides)
+        self._counters = slice(first_counter, first_counter + counter_count)
+        scratch_offset = -(-8 * self._counters.stop // ALIGNMENT) * ALIGNMENT
         self._size = scratch_offset + scratch_bytes
         self._array_count = len(strides)
 
         words = np.array([word for _, arguments in calls for word in arguments], np.int64)
-        code = [len(strides), tally_count, len(calls), scratch_offset, *strides]
+        code = [len(strides), counter_count, len(calls), scratch_offset, *strides]
         address = words.ctypes.data
         for adapter, arguments in calls:
             code += (adapter, address)
@@ -135,7 +135,7 @@ class Program:
         self._referenced = (code_words, words, constants)
 
     def run(self, arrays: Sequence[Array], samples: int = 1) -> list[int] | None:
-        """Run on checked, C-contiguous arrays. Returns the tallies if any is not 0."""
+        """Run on checked, C-contiguous arrays. Returns the counters if any is not 0."""
         workspace = _thread.workspace
         if workspace is None or workspace.size < self._size:
             workspace = _Workspace(self._size)
@@ -149,4 +149,4 @@ class Program:
             return None
         if words[_STATUS] == _OUT_OF_BOUNDS:
             raise AssertionError("a kernel failed Numba's bounds check: this is a bug in qdsp")
-        return words[self._tallies].tolist()
+        return words[self._counters].tolist()

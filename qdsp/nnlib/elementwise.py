@@ -10,9 +10,8 @@ from qdsp.native.arguments import Buffer
 from qdsp.nnlib.interface import TYPES, Arguments, destination, fits, read
 from qdsp.ops.definition import Computation, Data, Operator
 from qdsp.ops.direct import run
-from qdsp.ops.plan import Plan
-from qdsp.ops.requantizing import requantize
-from qdsp.ops.scaling import dequantize_stage, rescale
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import dequantize_stage, requantize, rescale
 from qdsp.registry import Backend, Rescale, Scale
 from qdsp.tensor import Tensor
 
@@ -20,7 +19,7 @@ from qdsp.tensor import Tensor
 _TINY_SCALE = 2.0**-128
 
 
-class Kernel:
+class CFunction:
     def __init__(self, name: str) -> None:
         _, self.family, source, result = name.split("_")
         self.source, self.result = TYPES[source], TYPES[result]

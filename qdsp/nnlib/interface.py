@@ -8,10 +8,10 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol
 import numpy as np
 
 from qdsp.arith.steps import INT32_MAX, INT32_MIN
-from qdsp.errors import QdspTypeError, naming
-from qdsp.ops.arrays import as_array, as_data
-from qdsp.ops.checks import check_range, require
+from qdsp.errors import QdspTypeError, naming, require
+from qdsp.ops.checks import check_range
 from qdsp.ops.definition import Operator
+from qdsp.ops.direct.arrays import as_array, as_data
 from qdsp.registry import Backend
 from qdsp.registry.backend import current_backend
 from qdsp.tensor import Array
@@ -39,7 +39,7 @@ class Pointer(NamedTuple):
     offset: int
 
 
-class Kernel(Protocol):
+class CFunction(Protocol):
     operator: Operator
 
     def accepts(self, args: Arguments, backend: Backend) -> bool:
@@ -49,7 +49,7 @@ class Kernel(Protocol):
 
 
 def c_function(
-    prototype: Callable[Concatenate[Implementation, Parameters], int], kernel: Kernel
+    prototype: Callable[Concatenate[Implementation, Parameters], int], kernel: CFunction
 ) -> Callable[Parameters, int]:
     """The public function with the prototype's arguments and the kernel's name and behaviour."""
     name, signature = kernel.operator.name, inspect.signature(prototype)

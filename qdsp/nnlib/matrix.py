@@ -10,7 +10,7 @@ from qdsp.nnlib.interface import TYPES, Arguments, destination, fits, read
 from qdsp.nnlib.product import matrix_product
 from qdsp.ops.definition import Operator
 from qdsp.ops.direct import run
-from qdsp.ops.plan import warn
+from qdsp.planner.events import warn
 from qdsp.registry import Backend
 from qdsp.tensor import Array
 
@@ -29,7 +29,7 @@ _ABSENT = {
 }
 
 
-class Kernel:
+class CFunction:
     def __init__(self, name: str) -> None:
         family, operands, result = name.rsplit("_", 2)
         self.family = family.removesuffix("_per_chan")
@@ -65,7 +65,7 @@ def _general_form(args: Arguments) -> Arguments:
     return _ABSENT | args | renamed
 
 
-def _has_pointers(kernel: Kernel, args: Arguments, backend: Backend) -> bool:
+def _has_pointers(kernel: CFunction, args: Arguments, backend: Backend) -> bool:
     needed = ["p_out", *(name for pair in kernel.operand_names(args) for name in pair)]
     if kernel.per_channel:
         needed += ["p_out_multiplier", "p_out_shift"]
@@ -75,7 +75,7 @@ def _has_pointers(kernel: Kernel, args: Arguments, backend: Backend) -> bool:
     return all(args[name] is not None for name in needed)
 
 
-def _has_valid_shape(kernel: Kernel, args: Arguments) -> bool:
+def _has_valid_shape(kernel: CFunction, args: Arguments) -> bool:
     counts_vectors = kernel.dtype == "int8" and not kernel.symmetric
     return (
         args["rows"] > 0
@@ -86,7 +86,7 @@ def _has_valid_shape(kernel: Kernel, args: Arguments) -> bool:
     )
 
 
-def _has_valid_zero_biases(kernel: Kernel, args: Arguments) -> bool:
+def _has_valid_zero_biases(kernel: CFunction, args: Arguments) -> bool:
     dtype = "uint8" if kernel.dtype == "uint8" else "int8"
     # The signed kernels check mat2_zero_bias even without a second matrix.
     checked = 4 if args["p_mat2"] is not None else 3 if dtype == "int8" else 2
@@ -94,17 +94,17 @@ def _has_valid_zero_biases(kernel: Kernel, args: Arguments) -> bool:
     return all(fits(zero_point, dtype) for zero_point in zero_points)
 
 
-def _has_valid_shifts(kernel: Kernel, args: Arguments) -> bool:
+def _has_valid_shifts(kernel: CFunction, args: Arguments) -> bool:
     limited = kernel.wide and (kernel.per_channel or kernel.family != "matmul")
     shifts = _per_row(kernel, args, "out_shift")
     return bool(np.min(shifts) >= -31 and np.max(shifts) <= (15 if limited else 31))
 
 
-def _per_row(kernel: Kernel, args: Arguments, name: str) -> Array | int:
+def _per_row(kernel: CFunction, args: Arguments, name: str) -> Array | int:
     return read(args, f"p_{name}", "int32", (args["rows"], 1)) if kernel.per_channel else args[name]
 
 
-def _compute(kernel: Kernel, args: Arguments, backend: Backend) -> None:
+def _compute(kernel: CFunction, args: Arguments, backend: Backend) -> None:
     rows, count = args["rows"], args["vec_count"]
     if kernel.wide:
         args = args | {"vec1_zero_bias": 0, "out_zero_bias": 0}
@@ -137,7 +137,7 @@ def _outputs_collide(args: Arguments) -> bool:
     return bool(stride // common < args["vec_count"] and offset // common < args["rows"])
 
 
-def _operands(kernel: Kernel, args: Arguments) -> tuple[Array, int, Array, int]:
+def _operands(kernel: CFunction, args: Arguments) -> tuple[Array, int, Array, int]:
     """The matrix and the vectors, each with its zero point. A second pair extends the first."""
     matrix_type = "int8" if kernel.symmetric else kernel.dtype
     matrices, vectors = [], []

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from qdsp.arith.requantize_fixed import WideRounding
 from qdsp.arith.stage import PerChannel
 from qdsp.arith.steps import Add, AddBias, Cast
-from qdsp.arith.wide import WideRounding
 from qdsp.native.arguments import Buffer
-from qdsp.ops.accumulate import accumulate
 from qdsp.ops.checks import check_range, integers
 from qdsp.ops.definition import Computation, Data, PerOutput
-from qdsp.ops.multipliers import derive
-from qdsp.ops.plan import Plan
-from qdsp.ops.product import Product
-from qdsp.ops.scaling import rescale_stage
+from qdsp.planner.accumulate import accumulate
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.multipliers import derive
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import rescale_stage
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Tensor
 
@@ -49,7 +49,7 @@ def matrix_product(
 
     def emit(plan: Plan, out: Buffer) -> None:
         operands = (plan[vectors], vector_zero_point, plan[matrix], matrix_zero_point)
-        product = Product.linear(*operands, biases, wide=dtype == "int16")
+        product = Convolution.linear(*operands, biases, wide=dtype == "int16")
         if "wrapping_product" in plan.rules.quirks:
             _with_wrapping_product(plan, product, to, out)
         elif "stale_bias" in plan.rules.quirks:
@@ -60,7 +60,7 @@ def matrix_product(
     return Computation(Tensor((vectors.shape[0], matrix.shape[0]), np.dtype(dtype)), emit)
 
 
-def _with_wrapping_product(plan: Plan, product: Product, to: Rescale, out: Buffer) -> None:
+def _with_wrapping_product(plan: Plan, product: Convolution, to: Rescale, out: Buffer) -> None:
     totals = plan.scratch(out.shape, np.int64)
     accumulate(plan, product, None, totals)
     multiplier = derive(to.scale, plan.rules)
@@ -68,11 +68,11 @@ def _with_wrapping_product(plan: Plan, product: Product, to: Rescale, out: Buffe
     shift = multiplier.shift + 32 - multiplier.bits
     fields = (multiplier.mantissa, np.maximum(shift, 0), np.maximum(-shift, 0))
     factor, left, right = (PerChannel(values, np.int64) for values in fields)
-    tally = plan.counter("domain", "value(s) wrapped at 64 bits as they were scaled")
-    plan.map(totals, (WideRounding(factor, left, right, tally),), out)
+    counter = plan.event("domain", "value(s) wrapped at 64 bits as they were scaled")
+    plan.map(totals, (WideRounding(factor, left, right, counter),), out)
 
 
-def _with_stale_bias(plan: Plan, product: Product, to: Rescale, out: Buffer) -> None:
+def _with_stale_bias(plan: Plan, product: Convolution, to: Rescale, out: Buffer) -> None:
     """Each whole block of rows but the first takes the previous block's results as its bias."""
     totals, widen = plan.scratch(out.shape, np.int32), (Cast(np.int64(0)),)
     accumulate(plan, product, None, totals)
@@ -81,7 +81,7 @@ def _with_stale_bias(plan: Plan, product: Product, to: Rescale, out: Buffer) -> 
     for unbiased in (slice(_BLOCK_ROWS), slice(whole, None)):
         plan.map(totals[unbiased], stage, out[unbiased])
     saturate = plan.rules.accumulator == "saturate"
-    fit = (AddBias(PerChannel(0, np.int64), saturate, plan.counter("overflow")), Cast(np.int32(0)))
+    fit = (AddBias(PerChannel(0, np.int64), saturate, plan.event("overflow")), Cast(np.int32(0)))
     for start in range(_BLOCK_ROWS, whole, _BLOCK_ROWS):
         block, previous = slice(start, start + _BLOCK_ROWS), slice(start - _BLOCK_ROWS, start)
         operands = ((totals[block], widen), (out[previous], widen))

@@ -1,13 +1,12 @@
 """Checks that operators share. Each error names the argument, its value and the fix."""
 
 import math
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from qdsp.arith.steps import INT32_MAX, INT32_MIN
-from qdsp.errors import QdspTypeError, QdspValueError, UnsupportedError
+from qdsp.errors import QdspTypeError, QdspValueError, UnsupportedError, require
 from qdsp.tensor import Array, Shape, Tensor, named_dtype
 
 BYTES = ("int8", "uint8")
@@ -29,11 +28,6 @@ SCALAR_TYPES = {
 }
 
 _FLOAT32 = np.finfo(np.float32)
-
-
-def require(condition: Any, message: str) -> None:
-    if not condition:
-        raise QdspValueError(message)
 
 
 def _either(names: tuple[str, ...]) -> str:
@@ -60,13 +54,6 @@ def check_range(name: str, value: Any, low: int, high: int, reason: str = "") ->
     """`value` is an integer or an array of them."""
     for extreme in (value.min(), value.max()) if getattr(value, "size", 0) else np.ravel(value):
         require(low <= extreme <= high, f"{name} is {extreme}; give {low} to {high}{reason}")
-
-
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool):
-        raise QdspTypeError(f"{name} is {value!r:.80}; give an integer")
-    check_range(name, int(value), low, high)
-    return int(value)
 
 
 def check_zero_point(name: str, value: int, dtype: Any) -> None:

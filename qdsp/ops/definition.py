@@ -16,37 +16,21 @@ receive the call's overload and the result tensors that a model file declares.
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 
-from qdsp.errors import QdspTypeError, QdspValueError
-from qdsp.ops.checks import check_range, constant, integers, require
-from qdsp.registry import Backend, Call, Resolution
+from qdsp.errors import QdspTypeError, QdspValueError, require
+from qdsp.ops.checks import check_range, constant, integers
+from qdsp.planner.plan import Computation
 from qdsp.tensor import Array, Tensor
 
 Data = Annotated[Tensor, "data"]
 PerOutput = Annotated[Array, "per output"]
 Ints = tuple[int, ...]
 Runtime = Literal["executorch", "tflite", "nnlib"]
-
-
-class Computation:
-    """What an operator gives, and `emit(plan, *out)`, which plans the calls that compute it."""
-
-    def __init__(
-        self, outputs: Tensor | tuple[Tensor, ...], emit: Callable[..., None], *warnings: str
-    ) -> None:
-        self.outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-        self.emit = emit
-        # Sentences for a DeviceWarning on every target.
-        self.warnings = warnings
-
-    def resolve(self, call: Call, backend: Backend) -> Resolution:
-        resolution = backend.resolve(call)
-        return replace(resolution, defects=(*self.warnings, *resolution.defects))
 
 
 @dataclass(frozen=True)

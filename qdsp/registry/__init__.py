@@ -2,11 +2,11 @@
 
 from qdsp.arith.stage import PerChannel, per_channel, step
 from qdsp.arith.steps import clamp
-from qdsp.arith.vector import cast, where
 from qdsp.registry.backend import Backend, BackendLike, get_backend, use_backend
 from qdsp.registry.catalog import backends, register_target
 from qdsp.registry.rules import Rescale, Rules, Scale
 from qdsp.registry.target import Call, Options, Resolution, Target
+from qdsp.simd.vector import cast, where
 
 __all__ = [
     "Backend",

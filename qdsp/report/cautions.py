@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from qdsp.analysis.results import Comparison
+from qdsp.analysis.compare.results import Comparison
 from qdsp.report.wording import layer_list, short_names
 
 _WARNING = re.compile(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qdsp.analysis.results import Difference, LayerComparison
+from qdsp.analysis.compare.results import Difference, LayerComparison
 
 _MOST_LABELS = 10
 

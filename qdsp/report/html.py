@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from qdsp.analysis.meanings import meaning
-from qdsp.analysis.results import Comparison
+from qdsp.analysis.causes import meaning
+from qdsp.analysis.compare.results import Comparison
 from qdsp.report import charts, wording
 from qdsp.report.cautions import cautions
 from qdsp.report.templating import fill

@@ -1,6 +1,7 @@
 """Fragments of HTML for Jupyter. Their styles reach nothing else on the page."""
 
-from qdsp.analysis.results import Comparison, Example
+from qdsp.analysis.compare.results import Comparison
+from qdsp.analysis.explain.results import Example
 from qdsp.model.model import Model
 from qdsp.report import wording
 from qdsp.report.html import template_values

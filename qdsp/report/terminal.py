@@ -8,8 +8,9 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Column, Table
 
-from qdsp.analysis.meanings import meaning
-from qdsp.analysis.results import Comparison, Difference, Example
+from qdsp.analysis.causes import meaning
+from qdsp.analysis.compare.results import Comparison, Difference
+from qdsp.analysis.explain.results import Example
 from qdsp.report import wording
 from qdsp.report.cautions import cautions
 from qdsp.report.widgets import indented, inert, plain_text, table

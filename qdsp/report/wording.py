@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
-from qdsp.analysis.results import Comparison, Difference, Example, LayerComparison
+from qdsp.analysis.compare.results import Comparison, Difference, LayerComparison
+from qdsp.analysis.explain.results import Example
 from qdsp.errors import QdspError
 from qdsp.registry import get_backend
 from qdsp.text import counted

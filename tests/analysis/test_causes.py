@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qdsp
-from qdsp.analysis.meanings import MEANINGS, meaning
+from qdsp.analysis.causes import MEANINGS, meaning
 from qdsp.registry.rules import CAUSES
 from tests.analysis.audit import audit_call, audit_model
 from tests.analysis.samples import saved, sums

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import qdsp
-from qdsp.analysis.results import Bin, Blame
+from qdsp.analysis.compare.results import Bin, Blame
 from tests.analysis.audit import audit_call, audit_model, figures, figures_of, fresh_outputs
 from tests.analysis.samples import SINGLE, chain, digits, forked, saved, sums, with_state
 from tests.builders.tflite import Op, build

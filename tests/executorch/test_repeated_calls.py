@@ -22,16 +22,3 @@ def test_an_equal_argument_of_a_wrong_type_is_still_refused():
     for zero_point in (1.0, True, np.float32(1), np.array([1.0])):
         with pytest.raises(qdsp.QdspError, match="zero_point"):
             qdsp.dequantize_per_tensor(x, 0.5, zero_point)
-
-
-def test_a_large_result_is_reused_only_once_no_view_of_it_is_left():
-    x = np.ones(1 << 23, np.int8)
-    view = qdsp.dequantize_per_tensor(x, 1.0)[5:].reshape(-1, 1)[::2]
-    address = view.ctypes.data - 20
-    second = qdsp.dequantize_per_tensor(x, 2.0)
-    assert (view == 1).all()
-    del view
-    third = qdsp.dequantize_per_tensor(x, 3.0)
-    assert third.ctypes.data == address
-    assert (second == 2).all()
-    assert (third == 3).all()

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qdsp.errors import FormatError, QdspValueError
-from qdsp.formats.outputs import write_outputs
-from qdsp.formats.samples import read_dumps, read_labels, read_samples
 from qdsp.tensor import Quantization, Tensor
+from qdsp.tensor_files.outputs import write_outputs
+from qdsp.tensor_files.samples import read_dumps, read_labels, read_samples
 from tests.formats.tensor_files import FORMS, INT8, ROWS, X, put, saved, table
 from tests.support import DATA, TFLITE_MODELS, assert_same_bits
 

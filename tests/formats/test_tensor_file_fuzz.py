@@ -9,8 +9,8 @@ import pytest
 
 from qdsp.errors import QdspError
 from qdsp.formats.c_array import model_bytes
-from qdsp.formats.samples import read_labels, read_samples
 from qdsp.tensor import Tensor
+from qdsp.tensor_files.samples import read_labels, read_samples
 from tests.formats.tensor_files import FORMS, INT8, put
 
 CASES = int(os.environ.get("QDSP_FUZZ_CASES", "1500"))

@@ -7,8 +7,8 @@ import tflite
 
 from qdsp import limits
 from qdsp.errors import FormatError, UnsupportedError
-from qdsp.formats.tflite import read_tflite
-from qdsp.formats.tflite_schema import OPERATORS, OPTIONS, TYPES
+from qdsp.formats.tflite.reader import read_tflite
+from qdsp.formats.tflite.schema import OPERATORS, OPTIONS, TYPES
 from qdsp.tensor import Quantization
 from tests.builders.tflite import Node, Op, build, constant
 from tests.support import TFLITE_MODELS, assert_same_bits, needs_tflite_models

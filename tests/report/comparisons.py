@@ -6,16 +6,8 @@ from functools import cache
 import numpy as np
 
 import qdsp
-from qdsp.analysis.results import (
-    Bin,
-    Blame,
-    Comparison,
-    Difference,
-    Example,
-    LayerComparison,
-    Side,
-    Step,
-)
+from qdsp.analysis.compare.results import Bin, Blame, Comparison, Difference, LayerComparison, Side
+from qdsp.analysis.explain.results import Example, Step
 from qdsp.demo import MODEL, SAMPLES
 
 BACKENDS = (

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qdsp.analysis.results import Bin
+from qdsp.analysis.compare.results import Bin
 from qdsp.report import charts, wording
 from qdsp.text import printable
 from tests.report.comparisons import agreeing, comparison, difference, layer

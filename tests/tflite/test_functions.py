@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import qdsp
-from qdsp.arith.functions import newton_raphson
-from qdsp.ops.tflite.tables import softmax_exps_int8
+from qdsp.arith.fixed_math import newton_raphson
+from qdsp.ops.tflite.lookup_tables import softmax_exps_int8
 from qdsp.registry import Rules
 from tests.builders.micro import Micro
 from tests.builders.tflite import Node, Op, build

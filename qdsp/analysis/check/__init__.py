@@ -75,10 +75,10 @@ def _layer_check(
 def _overflows(layer: LayerCheck, prover: Prover) -> Iterator[Remark]:
     advice = "; to predict a device there, use accumulate=nnlib" if prover.accumulations else ""
     yield from _unproved(layer.accumulator, "accumulator_overflow", "the accumulator", advice)
-    outcome = "".join(counter.detail for counter in prover.counters("shift")[:1])
+    outcome = "".join(event.detail for event in prover.events("shift")[:1])
     yield from _unproved(layer.left_shift, "shift_overflow", "the left shift", outcome)
-    if (counters := prover.counters("domain")) and (witness := prover.witness_at_corners("domain")):
-        yield "undefined", f"on a constant input, {witness.count:,} {counters[0].detail}", witness
+    if (events := prover.events("domain")) and (witness := prover.witness_at_corners("domain")):
+        yield "undefined", f"on a constant input, {witness.count:,} {events[0].detail}", witness
 
 
 def _unproved(proof: Proof | None, kind: Kind, what: str, outcome: str) -> Iterator[Remark]:

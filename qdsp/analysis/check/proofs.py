@@ -11,10 +11,10 @@ from qdsp.analysis.check.results import Proof, Witness
 from qdsp.analysis.check.witnesses import Inputs, aimed, confirm, corners, has_corners
 from qdsp.model.network import Network, Node
 from qdsp.ops.executorch.geometry import pair
-from qdsp.ops.multipliers import derive
-from qdsp.ops.notes import Accumulation
-from qdsp.ops.plan import Counter
-from qdsp.ops.product import Product
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.multipliers import derive
+from qdsp.planner.events import Event
+from qdsp.planner.probes import Accumulation
 from qdsp.registry import Resolution
 from qdsp.tensor import Array
 
@@ -31,20 +31,20 @@ _OUTPUTS_TRIED = 4
 class _Range:
     """Bounds for each output of a product. Floats, which a left shift cannot wrap."""
 
-    product: Product
+    product: Convolution
     low: Array
     high: Array
     bits: int = 32
 
     @classmethod
-    def of_sums(cls, product: Product) -> "_Range":
+    def of_sums(cls, product: Convolution) -> "_Range":
         """Of the dot products, both before and after the bias is added."""
         (low, high), biases = product.dot_range(), product.biases.astype(np.float64)
         ends = low + np.minimum(biases, 0), high + np.maximum(biases, 0)
         return cls(product, *ends, 64 if product.wide else 32)
 
     @classmethod
-    def shifted(cls, product: Product, shift: Array) -> "_Range":
+    def shifted(cls, product: Convolution, shift: Array) -> "_Range":
         gain = np.where(shift > 0, 2.0**shift, 0)
         low, high = ((end + product.biases) * gain for end in product.dot_range())
         return cls(product, low, high)
@@ -74,22 +74,22 @@ class Prover:
         notes = (*plan.inner_notes, *plan.notes)
         self.accumulations = [note for note in notes if isinstance(note, Accumulation)]
 
-    def counters(self, event: str) -> list[Counter]:
-        return [counter for counter in self._executable.counters if counter.event == event]
+    def events(self, kind: str) -> list[Event]:
+        return [event for event in self._executable.events if event.kind == kind]
 
     def accumulator(self) -> Proof | None:
         if self.accumulations:
             products = dict.fromkeys(note.product for note in self.accumulations)
             return self._settled(list(map(_Range.of_sums, products)), "overflow")
         for event in ("difference", "squares"):
-            if self.counters(event):
+            if self.events(event):
                 # Both grow with the distance from the zero point.
                 return self._at_corners(event, are_extreme=True)
         return self._of_average_pool()
 
     def left_shift(self) -> Proof | None:
         """A plan has a counter for each left shift that is done in 32 bits."""
-        shifts = len(self.counters("shift"))
+        shifts = len(self.events("shift"))
         if not shifts:
             return None
         ranges = []
@@ -129,7 +129,7 @@ class Prover:
                 yield from aimed(self._node.reads, found.product, output, sign)
 
     def _of_average_pool(self) -> Proof | None:
-        """ExecuTorch's pool adds raw bytes, and so has no Product."""
+        """ExecuTorch's pool adds raw bytes, and so has no Convolution."""
         call = self._node.call
         if call.op != "avg_pool2d" or call["input"].dtype.kind == "f":
             return None

@@ -7,8 +7,8 @@ import numpy as np
 
 from qdsp.analysis.check.results import Witness
 from qdsp.model.network import Node
-from qdsp.ops.plan import Executable
-from qdsp.ops.product import Product
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.events import Executable
 from qdsp.tensor import Array, Tensor
 
 Inputs = tuple[Array, ...]
@@ -23,8 +23,8 @@ def confirm(
     for inputs in trials:
         results = [np.empty(tensor.shape, tensor.dtype) for tensor in node.call.outputs]
         # Copies, because a run overwrites state.
-        tallies = executable.program.run([*(array.copy() for array in inputs), *results])
-        counts = [n for counter, n in executable.events(tallies).items() if counter.event in events]
+        counters = executable.program.run([*(array.copy() for array in inputs), *results])
+        counts = [n for event, n in executable.occurred(counters).items() if event.kind in events]
         if counts:
             return Witness(inputs, sum(counts))
     return None
@@ -44,7 +44,9 @@ def corners(tensors: Sequence[Tensor]) -> Iterator[Inputs]:
             )
 
 
-def aimed(tensors: Sequence[Tensor], product: Product, output: int, sign: int) -> Iterator[Inputs]:
+def aimed(
+    tensors: Sequence[Tensor], product: Convolution, output: int, sign: int
+) -> Iterator[Inputs]:
     """Inputs that may drive one output's sum to its greatest (sign 1) or least (-1) value.
 
     The operator may have rearranged its input on the way to `product`, so each order of the axes
@@ -64,7 +66,7 @@ def aimed(tensors: Sequence[Tensor], product: Product, output: int, sign: int) -
                     yield (*rest[:slot], moved.reshape(tensor.shape), *rest[slot:])
 
 
-def _extreme_image(product: Product, output: int, sign: int) -> Array:
+def _extreme_image(product: Convolution, output: int, sign: int) -> Array:
     """The zero point everywhere but in the window that gains most from the taps that it holds."""
     limits, zero = np.iinfo(product.x.dtype), product.x_zero_point
     weights = sign * (np.asarray(product.weight[output], np.int64) - product.weight_zero_point)

@@ -14,11 +14,11 @@ from qdsp.analysis.export.header import write_header
 from qdsp.analysis.fresh_run import fresh_run
 from qdsp.errors import FileError, QdspError, QdspValueError
 from qdsp.files import atomic_write
-from qdsp.formats.sources import EXPORT_VERSION
 from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, network_of
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Tensor
+from qdsp.tensor_files.sources import EXPORT_VERSION
 
 
 def export_paths(folder: Path, name: str) -> tuple[Path, Path]:

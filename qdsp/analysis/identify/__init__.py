@@ -8,10 +8,10 @@ from qdsp.analysis.identify.results import Identification, Match
 from qdsp.analysis.identify.scores import Dump, Judge
 from qdsp.analysis.identify.search import Candidate, mixed, undetermined, uniform
 from qdsp.errors import QdspError, QdspIndexError, QdspValueError
-from qdsp.formats.samples import read_dumps, read_samples
 from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, network_of
 from qdsp.registry import backends
+from qdsp.tensor_files.samples import read_dumps, read_samples
 
 # On fewer values than this, different arithmetic often agrees by chance.
 _FEW_VALUES = 200

@@ -8,11 +8,11 @@ import numpy as np
 
 from qdsp.analysis.fresh_run import fresh_run, growing_chunks
 from qdsp.analysis.identify.results import LayerFit, Miss
-from qdsp.formats.samples import SampleArray
 from qdsp.model.inputs import Batch
 from qdsp.model.network import Network, Node
 from qdsp.registry import Backend, Resolution, Rules
 from qdsp.tensor import Array, Tensor
+from qdsp.tensor_files.samples import SampleArray
 
 
 @dataclass(frozen=True, eq=False)

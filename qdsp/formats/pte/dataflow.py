@@ -11,7 +11,7 @@ from qdsp.errors import FormatError
 from qdsp.formats.flatbuffer import check_limit
 from qdsp.formats.pte.container import corrupt
 from qdsp.formats.pte.memory import Arena
-from qdsp.formats.pte.method import Call, Method, read_method
+from qdsp.formats.pte.method import Instruction, Method, read_method
 from qdsp.formats.pte.values import Slot
 from qdsp.model.graph import Graph, Layer
 from qdsp.tensor import Quantization, Tensor
@@ -37,7 +37,7 @@ class _Dataflow:
         self._names = {slot: f"output_{k}" for k, slot in enumerate(method.outputs)}
         self._names |= {slot: f"input_{k}" for k, slot in enumerate(method.inputs)}
 
-    def layer(self, number: int, call: Call) -> Layer:
+    def layer(self, number: int, call: Instruction) -> Layer:
         args = self._resolved(call.args, f"layer {number}")
         outputs = tuple(self.write(slot, call.op.endswith("_nop")) for slot in call.outputs)
         return Layer(number, call.op, args, outputs, overload=call.overload, suffix=call.suffix)

@@ -21,7 +21,7 @@ _PLACES_SHOWN = 12
 
 
 @dataclass(frozen=True)
-class Call:
+class Instruction:
     op: str
     overload: str
     suffix: str
@@ -31,7 +31,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Method:
-    calls: tuple[Call, ...]
+    calls: tuple[Instruction, ...]
     inputs: tuple[Slot, ...]
     outputs: tuple[Slot, ...]
 
@@ -77,14 +77,14 @@ def _instructions(plan: Table) -> Iterator[Table]:
         yield from chain.tables(2)
 
 
-def _call(plan: Table, body: Table, values: Values) -> Call:
+def _call(plan: Table, body: Table, values: Values) -> Instruction:
     operator = plan.item(6, check_index(body.scalar(0, "i"), plan.length(6), "operator"))
     name, overload = operator.text(0, 200), operator.text(1, 80)
     if not re.fullmatch(r"[\w:.]+ \w*", f"{name} {overload}", re.ASCII):
         raise corrupt(f"it has an operator named {name!r} with the overload {overload!r}")
     op, suffix = _plain_name(name)
     overload = "_".join(word for word in overload.split("_") if word not in ("out", "default"))
-    return Call(op, overload, suffix, *_split_outputs(values.listed(body, 1)))
+    return Instruction(op, overload, suffix, *_split_outputs(values.listed(body, 1)))
 
 
 def _plain_name(name: str) -> tuple[str, str]:
@@ -113,7 +113,7 @@ def _slots(values: tuple[Any, ...]) -> tuple[Slot, ...]:
     return tuple(item for items in lists for item in items if isinstance(item, Slot))
 
 
-def _call_obstacles(call: Call) -> list[str]:
+def _call_obstacles(call: Instruction) -> list[str]:
     features = [feature for slot in _slots(call.args) + call.outputs for feature in slot.obstacles]
     # This is how the exporter writes a buffer back.
     return [*features, MUTABLE_STATE] if call.op == "aten::copy_" else features

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.ops import layout
-from qdsp.ops.aten.operands import NUMBERS, mapped, result, scalar
-from qdsp.ops.checks import check_type, require
+from qdsp.errors import require
+from qdsp.ops.checks import check_type
 from qdsp.ops.definition import Computation, Data, Ints, operator
+from qdsp.planner import layout
+from qdsp.planner.expressions import NUMBERS, mapped, result, scalar
 from qdsp.tensor import Shape, Tensor
 
 

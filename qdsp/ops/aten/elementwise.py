@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith import real
+from qdsp.arith import float_math
 from qdsp.arith.stage import Stage
 from qdsp.arith.steps import Add, Cast, Clamp, Multiply, Subtract
-from qdsp.errors import UnsupportedError
-from qdsp.kernels.floats import choose
+from qdsp.errors import UnsupportedError, require
+from qdsp.kernels.elementwise import choose
 from qdsp.native.arguments import Buffer
-from qdsp.ops.aten.operands import (
+from qdsp.ops.checks import broadcast_shape, check_type
+from qdsp.ops.definition import Computation, Data, operator
+from qdsp.planner.expressions import (
     FLOATS,
     NUMBERS,
     NUMBERS_OR_BOOL,
@@ -24,39 +26,37 @@ from qdsp.ops.aten.operands import (
     scalar,
     working_type,
 )
-from qdsp.ops.checks import broadcast_shape, check_type, require
-from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.plan import Plan
+from qdsp.planner.plan import Plan
 from qdsp.tensor import Tensor
 
 _CURVES: dict[str, Stage] = {
-    "exp": (real.Exp(),),
-    "log": (real.Log(),),
-    "log1p": (real.LogOfOnePlus(),),
-    "reciprocal": (real.Reciprocal(),),
-    "rsqrt": (real.SquareRoot(), real.Reciprocal()),
-    "sigmoid": (real.Sigmoid(),),
-    "sqrt": (real.SquareRoot(),),
-    "tanh": (real.Tanh(),),
+    "exp": (float_math.Exp(),),
+    "log": (float_math.Log(),),
+    "log1p": (float_math.LogOfOnePlus(),),
+    "reciprocal": (float_math.Reciprocal(),),
+    "rsqrt": (float_math.SquareRoot(), float_math.Reciprocal()),
+    "sigmoid": (float_math.Sigmoid(),),
+    "sqrt": (float_math.SquareRoot(),),
+    "tanh": (float_math.Tanh(),),
 }
-_GELUS = {"none": real.Gelu(), "tanh": real.TanhGelu()}
+_GELUS = {"none": float_math.Gelu(), "tanh": float_math.TanhGelu()}
 # How each joins its operands, and the types that it can give.
 _JOINS = {
     "add": (Add(), NUMBERS_OR_BOOL),
     "sub": (Subtract(), NUMBERS),
     "mul": (Multiply(), NUMBERS_OR_BOOL),
-    "div": (real.Quotient(), FLOATS),
-    "pow": (real.Power(), FLOATS),
-    "maximum": (real.Greatest(), NUMBERS_OR_BOOL),
-    "minimum": (real.Least(), NUMBERS_OR_BOOL),
+    "div": (float_math.Div(), FLOATS),
+    "pow": (float_math.Power(), FLOATS),
+    "maximum": (float_math.Greatest(), NUMBERS_OR_BOOL),
+    "minimum": (float_math.Least(), NUMBERS_OR_BOOL),
 }
 _COMPARISONS = {
-    "eq": real.Compare(False, True, False, False),
-    "ne": real.Compare(True, False, True, True),
-    "lt": real.Compare(True, False, False, False),
-    "le": real.Compare(True, True, False, False),
-    "gt": real.Compare(False, False, True, False),
-    "ge": real.Compare(False, True, True, False),
+    "eq": float_math.Compare(False, True, False, False),
+    "ne": float_math.Compare(True, False, True, True),
+    "lt": float_math.Compare(True, False, False, False),
+    "le": float_math.Compare(True, True, False, False),
+    "gt": float_math.Compare(False, False, True, False),
+    "ge": float_math.Compare(False, True, True, False),
 }
 
 
@@ -147,8 +147,8 @@ for _name, _row in _JOINS.items():
     _define_join(_name, *_row)
 for _name, _step in _COMPARISONS.items():
     _define_comparison(_name, _step)
-_define_logical("and", real.Least())
-_define_logical("or", real.Greatest())
+_define_logical("and", float_math.Least())
+_define_logical("or", float_math.Greatest())
 
 
 @operator("aten::neg")
@@ -162,11 +162,17 @@ def _neg(input: Data) -> Computation:
 def _abs(input: Data) -> Computation:
     check_type("input", input, *NUMBERS)
     if input.dtype.kind == "f":
-        return _unary(input, (real.Magnitude(),), input, *FLOATS)
+        return _unary(input, (float_math.Abs(),), input, *FLOATS)
     sign = -1 if input.dtype.kind == "i" else 1
 
     def emit(plan: Plan, out: Buffer) -> None:
-        joined(plan, plan[input], real.Greatest(), joined(plan, plan[input], Multiply(), sign), out)
+        joined(
+            plan,
+            plan[input],
+            float_math.Greatest(),
+            joined(plan, plan[input], Multiply(), sign),
+            out,
+        )
 
     return Computation(result(input.shape, input.dtype), emit)
 
@@ -184,12 +190,12 @@ def _gelu(input: Data, approximate: Any) -> Computation:
 
 @operator("aten::elu")
 def _elu(input: Data, alpha: float, scale: float, input_scale: float) -> Computation:
-    return _unary(input, (real.Elu(alpha, scale, input_scale),), input, *FLOATS)
+    return _unary(input, (float_math.Elu(alpha, scale, input_scale),), input, *FLOATS)
 
 
 @operator("aten::leaky_relu")
 def _leaky_relu(input: Data, negative_slope: float) -> Computation:
-    return _unary(input, (real.Leak(negative_slope),), input, *FLOATS)
+    return _unary(input, (float_math.LeakyRelu(negative_slope),), input, *FLOATS)
 
 
 @operator("aten::clamp", "aten::hardtanh", "aten::relu")
@@ -204,7 +210,7 @@ def _clamp(input: Data, min: Any = 0, max: Any = None, *, output: Tensor) -> Com
         scalar(name, end if value is None else value, dtype)[()]
         for name, value, end in zip(("min", "max"), (min, max), ends, strict=True)
     )
-    return _unary(input, (real.Limit(low, high),), output, *NUMBERS)
+    return _unary(input, (float_math.Limit(low, high),), output, *NUMBERS)
 
 
 @operator("aten::where")

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.errors import UnsupportedError
+from qdsp.errors import UnsupportedError, require
 from qdsp.native.arguments import Buffer
-from qdsp.ops import layout
-from qdsp.ops.aten.operands import check_size, result, scalar
-from qdsp.ops.checks import as_axis, check_range, check_rank, check_type, constant, require
+from qdsp.ops.checks import as_axis, check_range, check_rank, check_type, constant
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.executorch.geometry import pair
-from qdsp.ops.plan import Plan
+from qdsp.planner import layout
+from qdsp.planner.expressions import check_size, result, scalar
+from qdsp.planner.plan import Plan
 from qdsp.tensor import Array, Tensor
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.errors import QdspTypeError
+from qdsp.errors import QdspTypeError, require
 from qdsp.native.arguments import Buffer
-from qdsp.ops import layout
-from qdsp.ops.aten.operands import result, scalar
-from qdsp.ops.checks import as_axis, check_range, require
+from qdsp.ops.checks import as_axis, check_range
 from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.plan import Plan
+from qdsp.planner import layout
+from qdsp.planner.expressions import result, scalar
+from qdsp.planner.plan import Plan
 from qdsp.tensor import Array, Shape, Tensor
 
 

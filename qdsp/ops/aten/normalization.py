@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.real import Exp, Greatest, Log, Quotient, Reciprocal, SquareRoot
+from qdsp.arith.float_math import Div, Exp, Greatest, Log, Reciprocal, SquareRoot
 from qdsp.arith.steps import Add, Multiply, Subtract
+from qdsp.errors import require
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops import layout
-from qdsp.ops.aten.operands import (
+from qdsp.ops.aten.reductions import mean_of, named_axes, reduced
+from qdsp.ops.checks import as_axis, check_shape, check_type
+from qdsp.ops.definition import Computation, Data, Ints, operator
+from qdsp.planner import layout
+from qdsp.planner.expressions import (
     FLOATS,
     as_rows,
     converted,
@@ -20,11 +24,8 @@ from qdsp.ops.aten.operands import (
     working,
     working_type,
 )
-from qdsp.ops.aten.reductions import mean_of, named_axes, reduced
-from qdsp.ops.checks import as_axis, check_shape, check_type, require
-from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.plan import Plan
-from qdsp.ops.softmax import float_softmax
+from qdsp.planner.plan import Plan
+from qdsp.planner.softmax import float_softmax
 from qdsp.tensor import Array, Shape, Tensor
 
 
@@ -92,7 +93,7 @@ def _last_axes(input: Tensor, normalized_shape: Ints) -> Ints:
 def _moments(plan: Plan, rows: Operand, eps: float, dtype: Any) -> tuple[Any, Any]:
     """Each column's mean and deviation, in `dtype` from the sums on."""
     mean, mean_square = (
-        joined(plan, converted(plan, folded(plan, x, Add(), 0), dtype), Quotient(), rows.shape[0])
+        joined(plan, converted(plan, folded(plan, x, Add(), 0), dtype), Div(), rows.shape[0])
         for x in (rows, joined(plan, rows, Multiply(), rows))
     )
     variance = joined(plan, mean_square, Subtract(), joined(plan, mean, Multiply(), mean))
@@ -114,7 +115,7 @@ def _layer_norm(
         x = working(plan, input)
         mean, deviation = _moments(plan, as_rows(plan, x, axes), eps, x.dtype)
         centered = joined(plan, x, Subtract(), mean.reshape(mean_out.shape))
-        standard = joined(plan, centered, Quotient(), deviation.reshape(mean_out.shape))
+        standard = joined(plan, centered, Div(), deviation.reshape(mean_out.shape))
         _affine(plan, standard, weight, bias, normalized_shape, out)
         mapped(plan, mean, (), mean_out)
         mapped(plan, deviation, (Reciprocal(),), inverse_out)

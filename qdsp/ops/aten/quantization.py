@@ -8,7 +8,7 @@ import numpy as np
 from qdsp.ops.checks import as_dtype, check_range, check_type, check_zero_point
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.executorch.quantization import NARROW_TYPES, check_quantization, quantize_to
-from qdsp.ops.scaling import dequantize_stage, rescale
+from qdsp.planner.requantize import dequantize_stage, rescale
 from qdsp.tensor import Tensor
 
 

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.real import Greatest, Least, Quotient
+from qdsp.arith.float_math import Div, Greatest, Least
 from qdsp.arith.steps import Add, Multiply, Subtract
-from qdsp.kernels.floats import find_maxima
+from qdsp.errors import require
+from qdsp.kernels.reduce import find_maxima
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops.aten.operands import (
+from qdsp.ops.checks import as_axis, check_type
+from qdsp.ops.definition import Computation, Data, Ints, operator
+from qdsp.planner.expressions import (
     FLOATS,
     NUMBERS,
     NUMBERS_OR_BOOL,
@@ -23,9 +26,7 @@ from qdsp.ops.aten.operands import (
     scalar,
     working_type,
 )
-from qdsp.ops.checks import as_axis, check_type, require
-from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.plan import Plan
+from qdsp.planner.plan import Plan
 from qdsp.tensor import Shape, Tensor
 
 
@@ -55,7 +56,7 @@ def _reduction(
 
 def mean_of(plan: Plan, rows: Operand, out: Buffer | None = None) -> Any:
     total = folded(plan, rows, Add(), 0, working_type(plan, rows.dtype))
-    return joined(plan, total, Quotient(), rows.shape[0], out)
+    return joined(plan, total, Div(), rows.shape[0], out)
 
 
 @operator("aten::mean")
@@ -158,6 +159,6 @@ def _variance(input: Data, dim: Ints | None, correction: Any, keepdim: bool) -> 
         x = converted(plan, rows, working_type(plan, rows.dtype))
         centered = joined(plan, x, Subtract(), mean_of(plan, x))
         total = folded(plan, joined(plan, centered, Multiply(), centered), Add(), 0)
-        joined(plan, total, Quotient(), max(rows.shape[0] - lost, 0), out)
+        joined(plan, total, Div(), max(rows.shape[0] - lost, 0), out)
 
     return _reduction(input, dim, keepdim, input.dtype, emit)

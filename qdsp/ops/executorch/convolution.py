@@ -5,18 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qdsp.errors import require
 from qdsp.native.arguments import Buffer
-from qdsp.ops.accumulate import accumulate
-from qdsp.ops.binding import public
-from qdsp.ops.checks import check_range, check_rank, check_scale, check_zero_point, require
+from qdsp.ops.checks import check_range, check_rank, check_scale, check_zero_point
 from qdsp.ops.definition import Computation, Data, Ints, Operator, operator
 from qdsp.ops.direct import run
+from qdsp.ops.direct.binding import public
 from qdsp.ops.executorch.geometry import window_over
 from qdsp.ops.executorch.linear import bias_values, check_operands
 from qdsp.ops.executorch.quantization import check_quantization
-from qdsp.ops.layout import View, channel_last_result, rearranged, shape_of
-from qdsp.ops.plan import Plan
-from qdsp.ops.product import Product
+from qdsp.planner.accumulate import accumulate
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.layout import View, channel_last_result, rearranged, shape_of
+from qdsp.planner.plan import Plan
 from qdsp.registry import BackendLike, Rescale, Scale
 from qdsp.tensor import Array, Tensor
 
@@ -121,7 +122,7 @@ def _define(name: str) -> Operator:
             if "signed_bytes" in plan.rules.quirks:
                 x, w, out = (array.view(np.int8).reshape(array.shape) for array in (x, w, out))
             w_zero = 0 if "weight_zero_point" in plan.rules.ignored else weight_zero_point
-            product = Product(
+            product = Convolution(
                 x, input_zero_point, w, w_zero, biases, window, channel_major=channel_first
             )
             to = Rescale.to(out.dtype, Scale(bias_scale, divisor=out_scale), out_zero_point)

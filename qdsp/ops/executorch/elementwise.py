@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 from qdsp.arith.stage import Stage
 from qdsp.arith.steps import INT32_MAX, Add, Cast, Center, Clamp, Multiply
 from qdsp.native.arguments import Buffer
-from qdsp.ops.binding import public
 from qdsp.ops.checks import BYTES, broadcast_shape, check_type, check_zero_point
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.direct import run
+from qdsp.ops.direct.binding import public
 from qdsp.ops.executorch.linear import rescale_by
 from qdsp.ops.executorch.quantization import check_quantization, quantize_to
-from qdsp.ops.layout import broadcast
-from qdsp.ops.plan import Plan
-from qdsp.ops.scaling import combine_and_rescale, dequantize_stage, rescale
+from qdsp.planner.layout import broadcast
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import combine_and_rescale, dequantize_stage, rescale
 from qdsp.registry import BackendLike
 from qdsp.tensor import Array, Tensor
 

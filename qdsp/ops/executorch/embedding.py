@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qdsp.arith.floating import FromBFloat16, FromFloat16, NarrowToOdd, ToBFloat16, ToFloat16
+from qdsp.arith.half_floats import FromBFloat16, FromFloat16, NarrowToOdd, ToBFloat16, ToFloat16
 from qdsp.arith.stage import Stage
 from qdsp.arith.unpacking import SplitInFour, SplitInTwo
-from qdsp.arith.vector import LANES
-from qdsp.errors import QdspTypeError
+from qdsp.errors import QdspTypeError, require
 from qdsp.kernels.embedding import dequantize_rows
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops.binding import public
-from qdsp.ops.checks import BYTES, as_dtype, check_rank, check_shape, check_type, require
+from qdsp.ops.checks import BYTES, as_dtype, check_rank, check_shape, check_type
 from qdsp.ops.definition import Computation, Data, Operator, operator
 from qdsp.ops.direct import run
-from qdsp.ops.layout import fill, gather
-from qdsp.ops.plan import Plan
+from qdsp.ops.direct.binding import public
+from qdsp.planner.layout import fill, gather
+from qdsp.planner.plan import Plan
 from qdsp.registry import BackendLike
+from qdsp.simd.vector import LANES
 from qdsp.tensor import Array, Tensor
 
 _FLOATS = ("float32", "float16", "bfloat16")

@@ -5,16 +5,17 @@ from numpy.typing import ArrayLike
 
 from qdsp.arith.stage import PerChannel
 from qdsp.arith.steps import Offset
+from qdsp.errors import require
 from qdsp.native.arguments import Buffer
-from qdsp.ops.accumulate import sums
-from qdsp.ops.arrays import check_out
-from qdsp.ops.binding import public
-from qdsp.ops.checks import check_rank, check_shape, check_type, constant, require
+from qdsp.ops.checks import check_rank, check_shape, check_type, constant
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.direct import run
-from qdsp.ops.plan import Plan
-from qdsp.ops.prepared import prepare
-from qdsp.ops.product import Product
+from qdsp.ops.direct.arrays import check_out
+from qdsp.ops.direct.binding import public
+from qdsp.ops.direct.plan_cache import prepare
+from qdsp.planner.accumulate import sums
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.plan import Plan
 from qdsp.registry import BackendLike
 from qdsp.registry.backend import current_backend
 from qdsp.tensor import Array, Tensor
@@ -43,7 +44,7 @@ def linear_scratch_example(
         not (isinstance(out, np.ndarray) and np.shares_memory(out, scratch)),
         "scratch overlaps out; give two separate arrays",
     )
-    product = unbiased.new_result()
+    product = np.empty_like(scratch, order="C")
     unbiased.executable.program.run([*arrays, product])
     out = run(_linear, (input, weight, bias), backend, out)
     scratch[...] = product
@@ -66,7 +67,7 @@ def _linear(input: Data, weight: Data, bias: Tensor | None) -> Computation:
 
     def emit(plan: Plan, out: Buffer) -> None:
         stage = () if biases is None else (Offset(PerChannel(biases, np.float32)),)
-        product = Product.linear(plan[input], 0, plan[weight], 0, None)
+        product = Convolution.linear(plan[input], 0, plan[weight], 0, None)
         sums(plan, product, plan.rules.float_type, stage, out)
 
     return Computation(Tensor((rows, outputs), input.dtype), emit)

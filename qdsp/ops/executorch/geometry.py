@@ -1,8 +1,9 @@
 """PyTorch's window arguments: symmetric padding, and lists that run (height, width)."""
 
-from qdsp.ops.checks import check_range, require
+from qdsp.errors import require
+from qdsp.ops.checks import check_range
 from qdsp.ops.definition import Ints
-from qdsp.ops.windows import Pair, Window
+from qdsp.planner.windows import Pair, Window
 from qdsp.tensor import Shape
 
 _LARGEST = 2**24

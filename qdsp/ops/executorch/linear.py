@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qdsp.arith.steps import INT32_MAX, INT32_MIN
+from qdsp.errors import require
 from qdsp.limits import MAX_UNROLLED
 from qdsp.native.arguments import Buffer
-from qdsp.ops.accumulate import accumulate
-from qdsp.ops.binding import public
 from qdsp.ops.checks import (
     check_multiplier,
     check_range,
@@ -19,13 +18,14 @@ from qdsp.ops.checks import (
     check_type,
     check_zero_point,
     integers,
-    require,
 )
 from qdsp.ops.definition import OPERATORS, Computation, Data, PerOutput, operator
 from qdsp.ops.direct import run, run_by_rows
-from qdsp.ops.layout import transposed as transposed_operand
-from qdsp.ops.plan import Plan
-from qdsp.ops.product import Product
+from qdsp.ops.direct.binding import public
+from qdsp.planner.accumulate import accumulate
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.layout import transposed as transposed_operand
+from qdsp.planner.plan import Plan
 from qdsp.registry import BackendLike, Rescale, Scale
 from qdsp.tensor import Array, Tensor
 
@@ -136,7 +136,7 @@ def _linear(
         if "out_multiplier" in plan.rules.ignored:
             stage = rescale_by(out_multiplier[:1], out_shift[:1], out_zero_point, src.dtype)
         operands = (plan[src], src_zero_point, plan[weight], weight_zero_point)
-        accumulate(plan, Product.linear(*operands, biases, memo=weight.memo), stage, out)
+        accumulate(plan, Convolution.linear(*operands, biases, memo=weight.memo), stage, out)
 
     return Computation(Tensor((*src.shape[:-1], outputs), src.dtype), emit)
 
@@ -201,7 +201,7 @@ def _matmul(
         left, right = plan[X].reshape((count, rows, depth)), plan[Y].reshape((count, *matrix))
         right = right if transposed else transposed_operand(plan, right, 0, 2, 1)
         for item in range(count):
-            product = Product.linear(left[item], X_zero_point, right[item], Y_zero_point, None)
+            product = Convolution.linear(left[item], X_zero_point, right[item], Y_zero_point, None)
             accumulate(plan, product, to, out.reshape((count, rows, columns))[item])
 
     has_bias = bias is not None and (bias.value is None or bias.value.any())

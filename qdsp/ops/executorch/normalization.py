@@ -6,24 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qdsp.arith.statistics import Float32Statistics, Float64Statistics, MixedStatistics
+from qdsp.errors import require
 from qdsp.kernels.normalization import layer_norm
 from qdsp.native.arguments import Buffer
-from qdsp.ops.binding import public
-from qdsp.ops.checks import (
-    BYTES,
-    as_axis,
-    check_range,
-    check_rank,
-    check_shape,
-    check_type,
-    require,
-)
+from qdsp.ops.checks import BYTES, as_axis, check_range, check_rank, check_shape, check_type
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.direct import run
+from qdsp.ops.direct.binding import public
 from qdsp.ops.executorch.quantization import check_quantization, quantize_to
-from qdsp.ops.plan import Plan
-from qdsp.ops.scaling import dequantize_stage, rescale
-from qdsp.ops.softmax import float_softmax
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import dequantize_stage, rescale
+from qdsp.planner.softmax import float_softmax
 from qdsp.registry import BackendLike
 from qdsp.tensor import Array, Tensor
 
@@ -96,7 +89,7 @@ def _layer_norm(
         real = plan.scratch(input.shape, plan.rules.float_type)
         affine = (as_real(plan, weight), as_real(plan, bias))
         source = (plan[input], in_zero_point, statistics, dequantize)
-        plan.call(layer_norm, *source, *affine, plan.counter("squares"), real)
+        plan.call(layer_norm, *source, *affine, plan.event("squares"), real)
         rescale(plan, real, to, out)
 
     warning = f"normalized_shape is {list(normalized_shape)}, but only the last axis is normalized"

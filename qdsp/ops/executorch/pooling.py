@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 from qdsp.arith.stage import PerChannel
 from qdsp.arith.steps import Add, Maximum, Times
 from qdsp.native.arguments import Buffer
-from qdsp.ops.binding import public
 from qdsp.ops.checks import BYTES, check_range, check_rank, check_type, check_zero_point
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.direct import run
+from qdsp.ops.direct.binding import public
 from qdsp.ops.executorch.geometry import pair, window_over
-from qdsp.ops.layout import channel_last_result, copy, transposed
-from qdsp.ops.plan import Plan
-from qdsp.ops.scaling import rescale
-from qdsp.ops.windows import Window, reduce
+from qdsp.planner.layout import channel_last_result, copy, transposed
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import rescale
+from qdsp.planner.windows import Window, reduce
 from qdsp.registry import BackendLike, Rescale, Scale
 from qdsp.tensor import Array, Tensor
 

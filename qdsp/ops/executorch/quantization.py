@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qdsp.arith.floating import Dequantize
+from qdsp.arith.requantize_float import Dequantize
 from qdsp.arith.stage import PerChannel, Stage
 from qdsp.arith.steps import AddBias, Cast
 from qdsp.native.arguments import Buffer
-from qdsp.ops.binding import public
 from qdsp.ops.checks import as_dtype, check_scale, check_type, check_zero_point
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.direct import run
-from qdsp.ops.plan import Plan
-from qdsp.ops.scaling import dequantize_stage, rescale
+from qdsp.ops.direct.binding import public
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import dequantize_stage, rescale
 from qdsp.registry import BackendLike, Rescale, Scale
 from qdsp.tensor import Array, Tensor
 
@@ -128,7 +128,7 @@ def _dequantize(
 
     def int32_stage(plan: Plan) -> Stage:
         # The difference needs 33 bits.
-        subtract = AddBias(PerChannel(-zero_point, np.int64), False, plan.counter("difference"))
+        subtract = AddBias(PerChannel(-zero_point, np.int64), False, plan.event("difference"))
         return Cast(np.int64(0)), subtract, Dequantize(np.int64(0), plan.rules.float_type(scale))
 
     def emit(plan: Plan, out: Buffer) -> None:

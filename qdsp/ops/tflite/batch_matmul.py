@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
+from qdsp.errors import require
 from qdsp.limits import MAX_TENSOR_BYTES, MAX_UNROLLED
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops.accumulate import accumulate
-from qdsp.ops.checks import broadcast_shape, check_range, check_rank, require
+from qdsp.ops.checks import broadcast_shape, check_range, check_rank
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.layout import copy, rearranged, transposed
-from qdsp.ops.notes import Arrangement
-from qdsp.ops.plan import Plan
-from qdsp.ops.product import Product
 from qdsp.ops.tflite.common import alike, output_stage
-from qdsp.ops.windows import Window
+from qdsp.planner.accumulate import accumulate
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.layout import copy, rearranged, transposed
+from qdsp.planner.plan import Plan
+from qdsp.planner.probes import Arrangement
+from qdsp.planner.windows import Window
 from qdsp.registry import Scale
 from qdsp.tensor import Array, Shape, Tensor
 
@@ -45,7 +46,7 @@ def batch_matmul(x: Data, y: Data, *, adj_x: bool, adj_y: bool, output: Tensor) 
         left = transposed(plan, left, 1, 0, 2).reshape((1, height, 1, groups * depth))
         right = _depth_last(plan, plan[y], not adj_y, batch if groups > 1 else y.shape[:-2])
         operands = (left, x_zero, right.reshape((groups * columns, 1, 1, depth)), y_zero)
-        product = Product(*operands, None, Window((height, 1)), wide=x.dtype == np.int16)
+        product = Convolution(*operands, None, Window((height, 1)), wide=x.dtype == np.int16)
         results = plan.scratch(product.shape, out.dtype)
         accumulate(plan, product, to, results)
         copy(plan, results, out, by_matrix)

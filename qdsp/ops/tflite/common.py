@@ -4,16 +4,15 @@ import math
 
 import numpy as np
 
-from qdsp.errors import UnsupportedError
+from qdsp.errors import UnsupportedError, require
 from qdsp.ops.checks import (
     check_range,
     check_scale,
     check_shape,
     check_zero_point,
     integers,
-    require,
 )
-from qdsp.ops.windows import Pair, Window
+from qdsp.planner.windows import Pair, Window
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Array, Tensor
 
@@ -126,3 +125,6 @@ def place_window(
     window = Window((out[0], out[1]), kernel, stride, dilation, (before[0], before[1]))
     window.check_size(image.shape)
     return window
+
+
+ORDERED_TYPES = ("int8", "int16", "int32", "int64", "float32")

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.floating import Dequantize
-from qdsp.arith.functions import shift_right_up
-from qdsp.arith.recurrent import Squash
+from qdsp.arith.fixed_math import shift_right_up
+from qdsp.arith.float_math import SigmoidOrTanh
+from qdsp.arith.requantize_float import Dequantize
 from qdsp.arith.steps import Add, Center, Clamp, Lookup, Multiply
-from qdsp.errors import UnsupportedError
+from qdsp.errors import UnsupportedError, require
 from qdsp.limits import MAX_UNROLLED
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops.accumulate import accumulate
-from qdsp.ops.checks import check_range, check_rank, check_shape, check_type, integers, require
+from qdsp.ops.checks import check_range, check_rank, check_shape, check_type, integers
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.layout import copy, transposed
-from qdsp.ops.plan import Plan
-from qdsp.ops.product import Product
-from qdsp.ops.scaling import rescale_stage
-from qdsp.ops.tflite import tables
+from qdsp.ops.tflite import lookup_tables
 from qdsp.ops.tflite.common import quantization
-from qdsp.ops.tflite.rearranging import unscaled
+from qdsp.ops.tflite.reshape_slice import unscaled
+from qdsp.planner.accumulate import accumulate
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.layout import copy, transposed
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import rescale_stage
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Array, Tensor
 
@@ -42,10 +42,12 @@ class _Dense:
     weight: Tensor
     bias: Array | None
 
-    def product(self, plan: Plan, values: Operand) -> Product:
+    def product(self, plan: Plan, values: Operand) -> Convolution:
         zeros = [tensor.zero_point or 0 for tensor in (self.source, self.weight)]
         wide = self.source.dtype == np.int16
-        return Product.linear(values, zeros[0], plan[self.weight], zeros[1], self.bias, wide=wide)
+        return Convolution.linear(
+            values, zeros[0], plan[self.weight], zeros[1], self.bias, wide=wide
+        )
 
     @property
     def scale(self) -> Scale:
@@ -96,7 +98,7 @@ def lstm(
     warnings = unscaled((layer.hidden,), (output,))
     if len(inputs) != 24:
         warnings += (f"TFLite Micro refuses an LSTM with {len(inputs)} inputs; it needs 24",)
-    if tables.power_of_two(layer.cell_scale) is None:
+    if lookup_tables.power_of_two(layer.cell_scale) is None:
         warnings += ("TFLite Micro's tanh takes the cell's scale for the nearest power of two",)
     if x.dtype == np.int16 and inputs[12] and inputs[12].dtype == np.int32:
         warnings += ("TFLite Micro reads the int32 biases as int64; qdsp used their values",)
@@ -165,7 +167,9 @@ def _unroll(plan: Plan, layer: _Layer, x: Operand, out: Buffer) -> None:
 
 @cache
 def _gate_table(is_tanh: bool) -> Array:
-    return (tables.tanh_q15 if is_tanh else tables.sigmoid_q15)(3 * tables.every_value(np.int16))
+    return (lookup_tables.tanh_q15 if is_tanh else lookup_tables.sigmoid_q15)(
+        3 * lookup_tables.every_value(np.int16)
+    )
 
 
 class _Method:
@@ -188,10 +192,15 @@ class _FixedPoint(_Method):
             rescale_stage(plan, to, np.int32)
             for to in (*(Rescale.to(np.int16, scale) for scale in scales), layer.to_hidden(2**-30))
         )
-        shift, cells = 12 + round(math.log2(layer.cell_scale)), 3 * tables.every_value(np.int16)
-        self.tanh = tables.tanh_q15(cells << shift if shift > 0 else shift_right_up(cells, -shift))
+        shift, cells = (
+            12 + round(math.log2(layer.cell_scale)),
+            3 * lookup_tables.every_value(np.int16),
+        )
+        self.tanh = lookup_tables.tanh_q15(
+            cells << shift if shift > 0 else shift_right_up(cells, -shift)
+        )
 
-    def sums(self, dense: _Dense, product: Product) -> Buffer:
+    def sums(self, dense: _Dense, product: Convolution) -> Buffer:
         plan, scale = self.plan, replace(dense.scale, divisor=2**-12)
         out, resolution = plan.scratch(product.shape, np.int16), plan.resolution
         if product.wide and plan.rules.multiplier.startswith("q"):
@@ -209,19 +218,19 @@ class _FixedPoint(_Method):
         return self.joined((ahead, _WIDEN), (behind, _WIDEN), Add(), stage, np.int16)
 
     def update(self, gates: list[Buffer], cell: Buffer, hidden: Buffer) -> None:
-        admit, forget, candidate, show = ((gate, _WIDEN) for gate in gates)
-        kept = self.joined(forget, (cell, _WIDEN), Multiply(), self.to_kept, np.int16)
-        added = self.joined(admit, candidate, Multiply(), self.to_added, np.int16)
+        input_gate, forget_gate, cell_gate, output_gate = ((gate, _WIDEN) for gate in gates)
+        kept = self.joined(forget_gate, (cell, _WIDEN), Multiply(), self.to_kept, np.int16)
+        added = self.joined(input_gate, cell_gate, Multiply(), self.to_added, np.int16)
         clip = (Clamp(self.layer.low, self.layer.high),)
         self.plan.combine((kept, _WIDEN), (added, _WIDEN), Add(), clip, cell)
-        squashed = (cell, (Lookup(self.tanh, _LOW), *_WIDEN))
-        self.plan.combine(squashed, show, Multiply(), self.to_hidden, hidden)
+        activated = (cell, (Lookup(self.tanh, _LOW), *_WIDEN))
+        self.plan.combine(activated, output_gate, Multiply(), self.to_hidden, hidden)
 
 
 class _Real(_Method):
     """In float64. Only the two states are rounded, once in each step."""
 
-    def sums(self, _dense: _Dense, product: Product) -> Buffer:
+    def sums(self, _dense: _Dense, product: Convolution) -> Buffer:
         out = self.plan.scratch(product.shape, np.int64)
         accumulate(self.plan, product, None, out)
         return out
@@ -231,15 +240,15 @@ class _Real(_Method):
             (sums, (Dequantize(np.int64(0), float(side[gate].scale.real)),))
             for sums, side in ((ahead, self.layer.from_x), (behind, self.layer.from_hidden))
         )
-        squash = Squash(2.0 if _GATES[gate] == "cell" else 1.0)
-        return self.joined(left, right, Add(), (squash,), np.float64)
+        activation = SigmoidOrTanh(2.0 if _GATES[gate] == "cell" else 1.0)
+        return self.joined(left, right, Add(), (activation,), np.float64)
 
     def update(self, gates: list[Buffer], cell: Buffer, hidden: Buffer) -> None:
         plan, layer = self.plan, self.layer
-        admit, forget, candidate, show = ((gate, ()) for gate in gates)
+        input_gate, forget_gate, cell_gate, output_gate = ((gate, ()) for gate in gates)
         real = Dequantize(np.int64(0), layer.cell_scale)
-        kept = self.joined(forget, (cell, (real,)), Multiply(), (), np.float64)
-        added = self.joined(admit, candidate, Multiply(), (), np.float64)
+        kept = self.joined(forget_gate, (cell, (real,)), Multiply(), (), np.float64)
+        added = self.joined(input_gate, cell_gate, Multiply(), (), np.float64)
         to_cell, to_hidden = (
             rescale_stage(plan, to, np.float64)
             for to in (
@@ -248,4 +257,4 @@ class _Real(_Method):
             )
         )
         plan.combine((kept, ()), (added, ()), Add(), to_cell, cell)
-        plan.combine((cell, (real, Squash(2.0))), show, Multiply(), to_hidden, hidden)
+        plan.combine((cell, (real, SigmoidOrTanh(2.0))), output_gate, Multiply(), to_hidden, hidden)

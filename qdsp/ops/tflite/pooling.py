@@ -3,15 +3,16 @@
 import numpy as np
 
 from qdsp.arith.steps import Clamp, Maximum
+from qdsp.errors import require
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops.accumulate import accumulate
-from qdsp.ops.checks import check_rank, require
+from qdsp.ops.checks import check_rank
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.plan import Plan
-from qdsp.ops.product import Product
-from qdsp.ops.scaling import rescale
 from qdsp.ops.tflite.common import activation_range, place_window, quantization
-from qdsp.ops.windows import Window, reduce
+from qdsp.planner.accumulate import accumulate
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import rescale
+from qdsp.planner.windows import Window, reduce
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Tensor
 
@@ -65,10 +66,10 @@ _register_pool("AVERAGE_POOL_2D", averages=True)
 _register_pool("MAX_POOL_2D", averages=False)
 
 
-def window_sums(x: Operand, zero_point: int, window: Window) -> Product:
+def window_sums(x: Operand, zero_point: int, window: Window) -> Convolution:
     """A depthwise convolution with ones, which brings the accumulator's rules with it."""
     ones = np.ones((x.shape[3], *window.kernel, 1), np.int8)
-    return Product(x, zero_point, ones, 0, None, window)
+    return Convolution(x, zero_point, ones, 0, None, window)
 
 
 def _average(

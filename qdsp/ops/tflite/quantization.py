@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from qdsp.arith.floating import Dequantize
+from qdsp.arith.requantize_float import Dequantize
 from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_range
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.plan import Plan
-from qdsp.ops.requantizing import requantize
-from qdsp.ops.scaling import rescale
 from qdsp.ops.tflite.common import check_supported, output_stage, quantization
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import requantize, rescale
 from qdsp.registry import Scale
 from qdsp.tensor import Tensor
 

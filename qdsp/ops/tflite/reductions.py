@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from qdsp.arith.steps import Maximum, Minimum
+from qdsp.errors import require
+from qdsp.kernels.reduce import first_extreme
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops.accumulate import accumulate
-from qdsp.ops.checks import as_axis, require
+from qdsp.ops.checks import as_axis, check_type
 from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.layout import copy, transposed
-from qdsp.ops.multipliers import derive
-from qdsp.ops.plan import Plan
-from qdsp.ops.tflite.common import only_int8, output_stage, quantization
+from qdsp.ops.tflite.common import ORDERED_TYPES, only_int8, output_stage, quantization
 from qdsp.ops.tflite.pooling import shared_zero_point, window_sums
-from qdsp.ops.windows import Window, reduce
+from qdsp.planner.accumulate import accumulate
+from qdsp.planner.layout import copy, rearranged, transposed
+from qdsp.planner.multipliers import derive
+from qdsp.planner.plan import Plan
+from qdsp.planner.windows import Window, reduce
 from qdsp.registry import Rules, Scale
 from qdsp.tensor import Tensor
 
@@ -92,3 +94,29 @@ def _extreme(over: _Reduction, join: Any, neutral: int) -> Computation:
         copy(plan, reduce(plan, over.image(plan), over.window, join, start, start), out)
 
     return Computation(over.result, emit, *only_int8(over.result))
+
+
+def _position(x: Tensor, axis: int, largest: bool, output: Tensor) -> Computation:
+    check_type("x", x, *ORDERED_TYPES)
+    check_type("the output", output, "int32", "int64")
+    axis = as_axis("axis", axis, x.ndim)
+    require(x.ndim and x.shape[axis], f"x has shape {x.shape}; give values along axis {axis}")
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        rows = rearranged(plan, plan[x], lambda array: np.moveaxis(array, axis, -1))
+        plan.call(first_extreme, rows, x.shape[axis], largest, out)
+
+    known = x.dtype.name in ("int8", "float32") and output.dtype == np.int32
+    lacking = f"TFLite Micro has no kernel from {x.dtype} to {output.dtype}, and would fail"
+    result = Tensor(x.shape[:axis] + x.shape[axis + 1 :], output.dtype)
+    return Computation(result, emit, *([] if known else [lacking]))
+
+
+@operator("ARG_MIN", runtime="tflite", moves_only=True)
+def arg_min(x: Data, axis: int, *, output: Tensor) -> Computation:
+    return _position(x, axis, False, output)
+
+
+@operator("ARG_MAX", runtime="tflite", moves_only=True)
+def arg_max(x: Data, axis: int, *, output: Tensor) -> Computation:
+    return _position(x, axis, True, output)

@@ -4,15 +4,16 @@ import math
 
 import numpy as np
 
+from qdsp.errors import require
 from qdsp.kernels.integer_softmax import softmax_int8, softmax_int16
 from qdsp.native.arguments import Buffer
-from qdsp.ops.checks import check_rank, check_type, require
+from qdsp.ops.checks import check_rank, check_type
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.plan import Plan
-from qdsp.ops.scaling import dequantize_stage, rescale
-from qdsp.ops.softmax import float_softmax
-from qdsp.ops.tflite import tables
+from qdsp.ops.tflite import lookup_tables
 from qdsp.ops.tflite.common import quantization
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import dequantize_stage, rescale
+from qdsp.planner.softmax import float_softmax
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Tensor
 
@@ -36,13 +37,13 @@ def softmax(x: Data, *, beta: float, output: Tensor) -> Computation:
             float_softmax(plan, plan[x], dequantize_stage(rules, scale, 0), shares)
             rescale(plan, shares, to, out)
             return
-        undefined = plan.counter("domain", _UNDEFINED)
+        undefined = plan.event("domain", _UNDEFINED)
         if x.dtype == np.int8:
-            exps = tables.softmax_exps_int8(scale, rules)
+            exps = lookup_tables.softmax_exps_int8(scale, rules)
             plan.call(softmax_int8, *rows, exps, rules.method == "nnlib", undefined, out)
         else:
-            exps = tables.softmax_exps_int16(scale, rules)
-            plan.call(softmax_int16, *rows, exps, tables.softmax_inverses(), undefined, out)
+            exps = lookup_tables.softmax_exps_int16(scale, rules)
+            plan.call(softmax_int16, *rows, exps, lookup_tables.softmax_inverses(), undefined, out)
 
     flat = x.dtype == np.int8 and scale <= 2**-26
     warnings = [f"TFLite Micro aborts when beta times the scale is {scale:g}"] if flat else []

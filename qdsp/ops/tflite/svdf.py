@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from qdsp.arith.recurrent import CountOutside
+from qdsp.arith.steps import CountOutside
+from qdsp.errors import require
 from qdsp.native.arguments import Buffer
-from qdsp.ops.accumulate import accumulate
-from qdsp.ops.checks import check_rank, check_shape, check_type, integers, require
+from qdsp.ops.checks import check_rank, check_shape, check_type, integers
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.layout import copy, transposed
-from qdsp.ops.plan import Plan
-from qdsp.ops.product import Product
 from qdsp.ops.tflite.common import quantization
-from qdsp.ops.windows import Window
+from qdsp.planner.accumulate import accumulate
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.layout import copy, transposed
+from qdsp.planner.plan import Plan
+from qdsp.planner.windows import Window
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Tensor
 
@@ -46,14 +47,14 @@ def svdf(
 
     def emit(plan: Plan, out: Buffer) -> None:
         zero = 0 if "state_zero_point" in plan.rules.ignored else state_zero
-        features = Product.linear(plan[x], zero_point, plan[feature_weights], 0, None)
+        features = Convolution.linear(plan[x], zero_point, plan[feature_weights], 0, None)
         to_state = Rescale.to(state.dtype, Scale(scale, feature_scale, state_scale), zero)
         _remember(plan, features, to_state, plan[state].reshape((batch, units * rank, memory)))
         # Each unit reads only its own history, as a channel of a depthwise convolution does.
         taps = rank * memory
         history = transposed(plan, plan[state].reshape((batch, 1, units, taps)), 0, 1, 3, 2)
         weight = plan[time_weights].reshape((units, 1, taps, 1))
-        product = Product(history, zero, weight, 0, biases, Window((1, 1), (1, taps)))
+        product = Convolution(history, zero, weight, 0, biases, Window((1, 1), (1, taps)))
         accumulate(plan, product, to_output, out)
 
     warnings = ["TFLite Micro crashes without a bias; qdsp used 0"] if bias is None else []
@@ -74,7 +75,7 @@ def _sizes(
     return batch, filters // rank, memory
 
 
-def _remember(plan: Plan, features: Product, to: Rescale, history: Buffer) -> None:
+def _remember(plan: Plan, features: Convolution, to: Rescale, history: Buffer) -> None:
     """Drop the oldest entry of each filter's history, and append the rescaled features."""
     newest = plan.scratch(history.shape[:2], history.dtype)
     with plan.inner():
@@ -82,7 +83,7 @@ def _remember(plan: Plan, features: Product, to: Rescale, history: Buffer) -> No
             late = replace(to, low=to.low + to.zero_point, high=to.high + to.zero_point)
             wide = plan.scratch(newest.shape, np.int32)
             accumulate(plan, features, late, wide)
-            wrapped = CountOutside(to.low, to.high, plan.counter("domain", _WRAPPED))
+            wrapped = CountOutside(to.low, to.high, plan.event("domain", _WRAPPED))
             plan.map(wide, (wrapped,), newest)
         else:
             accumulate(plan, features, to, newest)

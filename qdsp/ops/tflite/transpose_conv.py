@@ -8,15 +8,11 @@ import math
 
 import numpy as np
 
+from qdsp.errors import require
 from qdsp.limits import MAX_TENSOR_BYTES
 from qdsp.native.arguments import Buffer
-from qdsp.ops.accumulate import accumulate
-from qdsp.ops.checks import check_range, check_rank, check_shape, constant, integers, require
+from qdsp.ops.checks import check_range, check_rank, check_shape, constant, integers
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.layout import copy, rearranged
-from qdsp.ops.notes import Arrangement
-from qdsp.ops.plan import Plan
-from qdsp.ops.product import Product
 from qdsp.ops.tflite.common import (
     activation_range,
     alike,
@@ -24,7 +20,12 @@ from qdsp.ops.tflite.common import (
     place_window,
     weight_scales,
 )
-from qdsp.ops.windows import Pair, Window
+from qdsp.planner.accumulate import accumulate
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.layout import copy, rearranged
+from qdsp.planner.plan import Plan
+from qdsp.planner.probes import Arrangement
+from qdsp.planner.windows import Pair, Window
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Array, Tensor
 
@@ -71,7 +72,9 @@ def transpose_conv(
         each = np.resize(scales, phases * filters)
         to = Rescale(Scale(scale, each, output_scale), output_zero, *ends)
         operands = (plan[input], zero_point, _by_phase(weights, taps, stride), 0)
-        product = Product(*operands, np.tile(biases, phases), window, wide=out.dtype == np.int16)
+        product = Convolution(
+            *operands, np.tile(biases, phases), window, wide=out.dtype == np.int16
+        )
         results = plan.scratch(product.shape, out.dtype)
         accumulate(plan, product, to, results)
         copy(plan, rearranged(plan, results, interleave), out, crop)

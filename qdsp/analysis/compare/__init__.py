@@ -1,0 +1,202 @@
+"""Where two backends differ, and why."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+import qdsp
+from qdsp.analysis.compare.chunk import ChunkComparer
+from qdsp.analysis.compare.observations import (
+    EXAMPLES_PER_CAUSE,
+    LayerObservations,
+    Observations,
+    SideObservations,
+)
+from qdsp.analysis.compare.results import Blame, Comparison, LayerComparison, Side, largest_first
+from qdsp.analysis.explain import Examiner
+from qdsp.analysis.explain.results import Example
+from qdsp.analysis.replay import LayerProgram, chunk_size
+from qdsp.analysis.subject import Subject, backend_pair, subject_of
+from qdsp.errors import QdspTypeError, QdspValueError, require
+from qdsp.model.model import Model
+from qdsp.model.workers import Workers
+from qdsp.ops.checks import check_range
+from qdsp.ops.direct.arrays import as_array
+from qdsp.registry import Backend, BackendLike
+from qdsp.tensor import Array
+
+Progress = Callable[[int, int], object]
+_NO_LABEL = -1
+
+
+def compare(
+    subject: Model | Callable[..., Any] | str,
+    /,
+    *args: Any,
+    backends: Sequence[BackendLike] = ("reference", "hifi"),
+    labels: Any = None,
+    samples: int | None = None,
+    seed: int | None = None,
+    threads: int = 1,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **kwargs: Any,
+) -> Comparison:
+    """Compare two backends on a model and its inputs, or on an operator and its arguments.
+
+    A model takes its inputs as `run_batch` does, or one sample alone. With no inputs it gets
+    `samples` (100) random ones from `seed` (0). It starts from fresh state, and its own is left
+    alone. `labels` holds each sample's class, or -1 for none. `progress(done, total)` is called
+    with counts of samples. What a run would warn of is in the result's `warnings`.
+    """
+    pair = backend_pair(backends)
+    if isinstance(subject, Model) and labels is None and _ends_in_labels(subject, args):
+        args, labels = args[:-1], args[-1]
+    found = subject_of(subject, args, kwargs, samples, seed)
+    workers = Workers.checked(threads, executor, in_order=bool(found.network.states))
+    if progress is not None and not callable(progress):
+        raise QdspTypeError(f"progress is {progress!r:.80}; give a function of (done, total)")
+    comparer = ChunkComparer(found.network, pair)
+    classes = comparer.classes if found.kind == "model" else 0
+    labels = None if labels is None else _checked_labels(labels, found, classes)
+    observations, accuracy = _gather(
+        found, comparer, workers, labels, progress or (lambda *_: None)
+    )
+    first, second = (backend.spelled_out(found.network.defaults) for backend in pair)
+    programs = zip(*(runner.programs for runner in comparer.runners), strict=True)
+    layers = list(zip(observations.layers, programs, strict=True))
+    return Comparison(
+        subject=found.name,
+        kind=found.kind,
+        backends=(first, second),
+        samples=found.batch.count,
+        seed=found.seed,
+        output=observations.output.difference.difference(),
+        output_from_exact=_two([stats.difference() for stats in observations.output_from_exact]),
+        top1_changes=observations.output.top1_changes if classes else None,
+        accuracy=accuracy,
+        layers=tuple(_layer(*layer, comparer) for layer in layers),
+        blame=_blame(observations, found, bool(classes)),
+        examples=tuple(_examples(observations, Examiner(found, pair))),
+        warnings=tuple(dict.fromkeys(_warnings(observations, comparer, pair))),
+        qdsp_version=qdsp.__version__,
+    )
+
+
+def _ends_in_labels(model: Model, args: tuple[Any, ...]) -> bool:
+    """As in compare(model, xs, labels)."""
+    return len(args) == len(model.inputs) + 1 and getattr(args[-1], "ndim", 1) <= 1
+
+
+def _checked_labels(labels: Any, subject: Subject, classes: int) -> Array:
+    require(classes, "labels need a model whose first output is one vector; leave them out")
+    require(subject.seed is None, "random samples have no labels; give the inputs too")
+    array, count = as_array("labels", labels), subject.batch.count
+    if array.size != count or array.squeeze().ndim > 1:
+        raise QdspValueError(f"labels has shape {array.shape}; give ({count},), one per sample")
+    if array.dtype.kind not in "iu" and (array != np.trunc(array.astype(np.float64))).any():
+        raise QdspTypeError(f"labels has fractions, of type {array.dtype}; give class numbers")
+    why = f", since the model has {classes} classes and -1 stands for none"
+    check_range("labels", array, _NO_LABEL, classes - 1, why)
+    require((array != _NO_LABEL).any(), "labels is -1, or none, for every sample; leave them out")
+    return array.ravel()
+
+
+def _gather(
+    subject: Subject,
+    comparer: ChunkComparer,
+    workers: Workers,
+    labels: Array | None,
+    progress: Progress,
+) -> tuple[Observations, tuple[float, float] | None]:
+    """The observations over all samples, and the accuracies."""
+    count, total, right = subject.batch.count, None, np.zeros(2, np.int64)
+    progress(0, count)
+    chunks = workers.map(comparer, subject.batch, chunk_size(subject.network))
+    for rows, (observations, tops) in chunks:
+        if total is None:
+            total = observations
+        else:
+            total.add(observations)
+        if labels is not None:
+            right += (np.array(tops) == labels[rows]).sum(axis=1)
+        progress(rows.stop, count)
+    assert total is not None
+    if labels is None:
+        return total, None
+    return total, _two((right / np.count_nonzero(labels != _NO_LABEL)).tolist())
+
+
+def _two(items: Sequence[Any]) -> tuple[Any, Any]:
+    first, second = items
+    return first, second
+
+
+def _layer(
+    observations: LayerObservations, programs: Sequence[LayerProgram], comparer: ChunkComparer
+) -> LayerComparison:
+    call = programs[0].node.call
+    is_integer = any(comparer.units[tensor].limits for tensor in call.outputs)
+    values = observations.local.total if is_integer else 0
+    sides = [_side(*side, values) for side in zip(observations.sides, programs, strict=True)]
+    return LayerComparison(
+        call.index,
+        call.op,
+        "".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in call.outputs[:1]),
+        observations.local.difference(),
+        observations.accumulated.difference(),
+        largest_first(observations.causes),
+        _two(sides),
+        observations.state_mismatches,
+    )
+
+
+def _side(observations: SideObservations, program: LayerProgram, integers: int) -> Side:
+    resolution = program.resolution
+    return Side(
+        resolution.backend,
+        resolution.function,
+        resolution.evidence,
+        resolution.note,
+        tuple(resolution.defects),
+        tuple(resolution.rejections),
+        observations.clamped / integers if integers else None,
+        observations.headroom,
+        observations.local_from_exact.difference(),
+        observations.accumulated_from_exact.difference(),
+    )
+
+
+def _blame(observations: Observations, subject: Subject, has_top1: bool) -> tuple[Blame, ...]:
+    blame = []
+    for layer, node in zip(observations.layers, subject.network.nodes, strict=True):
+        if layer.local.mismatches or layer.state_mismatches:
+            final, changes = layer.switched.difference, layer.switched.top1_changes
+            figures = (final.mismatches, final.max_steps, changes if has_top1 else None)
+            blame.append(Blame(node.call.index, node.call.op, *figures))
+    return tuple(sorted(blame, key=lambda item: (-item.mismatches, -item.max_steps, item.layer)))
+
+
+def _examples(observations: Observations, examiner: Examiner) -> Iterator[Example]:
+    """The commonest cause comes first. A cause's examples come from as many layers as may be."""
+    causes = sum((layer.causes for layer in observations.layers), Counter[str]())
+    for cause in largest_first(causes):
+        ranked = sorted(
+            (rank, number, place)
+            for number, layer in enumerate(observations.layers)
+            for rank, place in enumerate(layer.places.get(cause, ()))
+        )
+        for _, number, place in ranked[:EXAMPLES_PER_CAUSE]:
+            yield examiner.example(number, place, cause)
+
+
+def _warnings(
+    observations: Observations, comparer: ChunkComparer, pair: Sequence[Backend]
+) -> Iterator[str]:
+    for side, (backend, runner) in enumerate(zip(pair, comparer.runners, strict=True)):
+        for layer, program in zip(observations.layers, runner.programs, strict=True):
+            for message, _ in program.executable.messages(layer.sides[side].counters):
+                yield f"{backend}: {message}"

@@ -1,0 +1,218 @@
+"""What a comparison finds, as plain data. Every pair is (first backend, second backend).
+
+A *step* is 1 for integers. For floats it is the quantization step where the tensor comes from a
+dequantize, and otherwise one unit in the last place (ULP).
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from qdsp.analysis.compare.records import from_plain, to_plain
+from qdsp.analysis.explain.results import Example
+from qdsp.errors import FormatError, QdspValueError, naming
+from qdsp.files import PathLike, as_path, read_bytes, write_text
+from qdsp.limits import MAX_TEXT_BYTES
+
+FORMAT, VERSION = "qdsp-comparison", 1
+
+
+@dataclass(frozen=True)
+class Bin:
+    """`count` values differ by `low` to `high` steps, both included."""
+
+    low: int
+    high: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Of a second set of values from a first. Values are equal only if their bits are."""
+
+    total: int
+    mismatches: int
+    # In the values' own unit, over the finite ones.
+    max_abs: int | float
+    max_steps: int
+    unit: Literal["step", "ulp"]
+    # Of second minus first, in rising order, without empty bins. Equal values are the bin at 0.
+    histogram: tuple[Bin, ...]
+    # The first's power, about its zero point, over the difference's. None if either is 0.
+    snr_db: float | None
+
+    @property
+    def share(self) -> float:
+        return self.mismatches / self.total if self.total else 0.0
+
+
+@dataclass(frozen=True)
+class Side:
+    """One layer on one backend."""
+
+    # With every option spelled out.
+    backend: str
+    function: str
+    evidence: str
+    note: str
+    defects: tuple[str, ...]
+    rejections: tuple[str, ...]
+    # The share of outputs at either limit. None for floats.
+    clamped: float | None
+    # The bits by which its largest sum could grow and still fit the accumulator; negative after an
+    # overflow. None for a layer without an accumulator.
+    headroom_bits: int | None
+    # From `exact` on the same inputs, and from `exact` through the whole model.
+    local_from_exact: Difference
+    accumulated_from_exact: Difference
+
+
+@dataclass(frozen=True)
+class LayerComparison:
+    index: int
+    op: str
+    # Of its first output, as "int8[1, 32, 32, 16]".
+    output: str
+    # Both backends on the inputs that the first one computed.
+    local: Difference
+    # Each backend on its own inputs.
+    accumulated: Difference
+    # The counts sum to `local.mismatches`. The largest comes first.
+    causes: dict[str, int]
+    sides: tuple[Side, Side]
+    # Values of its state that the backends leave different, from the same inputs and state.
+    state_mismatches: int = 0
+
+
+@dataclass(frozen=True)
+class Blame:
+    """The final outputs when this layer alone is switched from the first backend to the second."""
+
+    layer: int
+    op: str
+    mismatches: int
+    max_steps: int
+    top1_changes: int | None
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Made by `qdsp.compare` or `qdsp.load_report`."""
+
+    # The model's or the operator's name. Like any text from a model, escape it before showing it.
+    subject: str
+    kind: Literal["model", "operator"]
+    # With every option spelled out.
+    backends: tuple[str, str]
+    samples: int
+    # The seed of random samples, or None if the user gave the samples.
+    seed: int | None
+    # Of the final outputs.
+    output: Difference
+    output_from_exact: tuple[Difference, Difference]
+    # Samples whose first output has its largest value elsewhere. None unless that is one vector.
+    top1_changes: int | None
+    # The share of labelled samples whose top-1 is the label. None without labels.
+    accuracy: tuple[float, float] | None
+    layers: tuple[LayerComparison, ...]
+    # For the layers that have local mismatches, the most final mismatches first.
+    blame: tuple[Blame, ...]
+    # A few for each cause.
+    examples: tuple[Example, ...]
+    # What `run` would have warned of, each after the name of its backend.
+    warnings: tuple[str, ...]
+    qdsp_version: str
+
+    @property
+    def total(self) -> int:
+        return self.output.total
+
+    @property
+    def mismatches(self) -> int:
+        return self.output.mismatches
+
+    @property
+    def max_abs(self) -> int | float:
+        return self.output.max_abs
+
+    @property
+    def max_steps(self) -> int:
+        """What `--max-lsb` limits."""
+        return self.output.max_steps
+
+    @property
+    def is_random(self) -> bool:
+        return self.seed is not None
+
+    @property
+    def first_differing_layer(self) -> int | None:
+        differing = (k.index for k in self.layers if k.local.mismatches or k.state_mismatches)
+        return next(differing, None)
+
+    @property
+    def causes(self) -> dict[str, int]:
+        """Local mismatches by cause, over all layers, the largest count first."""
+        counts: dict[str, int] = {}
+        for layer in self.layers:
+            for cause, count in layer.causes.items():
+                counts[cause] = counts.get(cause, 0) + count
+        return largest_first(counts)
+
+    def to_dict(self) -> dict[str, Any]:
+        derived = ("total", "mismatches", "max_abs", "max_steps", "causes", "first_differing_layer")
+        summary = {name: getattr(self, name) for name in derived}
+        return {"format": FORMAT, "version": VERSION, **summary, **to_plain(self)}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n"
+
+    def save(self, path: PathLike) -> None:
+        """Write .json, which `qdsp.load_report` reads, or one self-contained .html page."""
+        suffix = as_path(path).suffix.lower()
+        if suffix == ".json":
+            text = self.to_json()
+        elif suffix in (".html", ".htm"):
+            from qdsp.report.html import render_page
+
+            text = render_page(self)
+        else:
+            raise QdspValueError(f"path is {str(path)!r}; end it with .json or .html")
+        write_text(path, text)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Comparison {self.subject!r}, {' against '.join(self.backends)}: "
+            f"{self.mismatches} of {self.total} values differ>"
+        )
+
+    def __str__(self) -> str:
+        from qdsp.report.terminal import render_text
+
+        return render_text(self)
+
+    def _repr_html_(self) -> str:
+        from qdsp.report.notebook import comparison_html
+
+        return comparison_html(self)
+
+
+def largest_first(counts: dict[str, int]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+def load_report(path: PathLike) -> Comparison:
+    """The comparison that `save` wrote as JSON."""
+    data = read_bytes(path, MAX_TEXT_BYTES)
+    with naming(str(path)):
+        try:
+            plain = json.loads(data)
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"it is not JSON ({error}); give a report saved as .json") from None
+        if not isinstance(plain, dict) or plain.get("format") != FORMAT:
+            raise FormatError(f"it is not a {FORMAT} report; give a file that `save` wrote")
+        version = from_plain(int, plain.get("version"), "report.version")
+        if version != VERSION:
+            raise FormatError(
+                f"it has format version {version}, and this qdsp reads {VERSION}; upgrade qdsp"
+            )
+        return from_plain(Comparison, plain, "report")

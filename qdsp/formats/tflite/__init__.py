@@ -1,0 +1,1 @@
+"""Reads a TensorFlow Lite model into a graph."""

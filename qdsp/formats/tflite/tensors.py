@@ -1,0 +1,146 @@
+"""The tensors of a .tflite file: their shapes, types, quantization and contents."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from qdsp import limits
+from qdsp.errors import FormatError, UnsupportedError
+from qdsp.formats.flatbuffer import Table, check_limit, check_span
+from qdsp.formats.tflite.schema import TYPES
+from qdsp.tensor import Array, Quantization, Shape, Tensor, named_dtype
+
+# No operator takes these types. They load without contents, so that a refusal can list layers.
+OPAQUE_TYPES = ("STRING", "RESOURCE", "VARIANT", "INT2", "UINT4")
+OPAQUE = np.dtype("V0")
+
+
+def damaged(what: str) -> FormatError:
+    return FormatError(f"{what}, so it is corrupt; copy or convert it again")
+
+
+class TensorReader:
+    """Reads tensors on demand, so that one which nothing uses cannot stop a file from loading."""
+
+    def __init__(self, data: bytes, model: Table, subgraph: Table) -> None:
+        check_limit(subgraph.length(0), limits.MAX_TENSORS, "tensors")
+        check_limit(model.length(4), limits.MAX_TENSORS, "buffers")
+        self._data = data
+        self._tables = list(subgraph.tables(0))
+        self._buffers = list(model.tables(4))
+        self._values: dict[tuple[int, np.dtype[Any], int], Array] = {}
+        # Many tables can point at one vector, so copying each out is not bounded by the file.
+        self._allowance = 4 * len(data) + (1 << 20)
+
+    def spend(self, size: int) -> None:
+        """Account for `size` bytes that are about to be copied out of the file."""
+        self._allowance -= size
+        if self._allowance < 0:
+            raise damaged("its tables refer to the same bytes over and over")
+
+    def read(self, index: int, *, computed: bool) -> Tensor:
+        """A tensor. One that is `computed`, or an input, has no value whatever its buffer holds."""
+        if not 0 <= index < len(self._tables):
+            raise damaged(f"it refers to tensor {index} but has only {len(self._tables)}")
+        table = self._tables[index]
+        name = table.text(3)
+        self.spend(len(name))
+        label = f"its tensor {index} ({name!r})" if name else f"its tensor {index}"
+        if table.table(6) is not None:
+            raise UnsupportedError(f"{label} is sparse; convert the model without sparsity")
+        if table.scalar(10, "I"):
+            raise UnsupportedError(f"{label} is stored in another file; convert to a single one")
+        dtype = _dtype(table.scalar(1, "b"), label)
+        shape = _shape(table, dtype, label)
+        is_state = table.scalar(5, "?", False)
+        if is_state and computed:
+            raise damaged(f"{label} is a variable and also an input or a layer's output")
+        # The runtime clears variables before the first run, so their buffers mean nothing.
+        value = None if computed or is_state else self._value(table, shape, dtype, label)
+        quantization = self._quantization(table.table(4), shape, label)
+        return Tensor(shape, dtype, name, value, quantization, is_state)
+
+    def _value(self, table: Table, shape: Shape, dtype: np.dtype[Any], label: str) -> Array | None:
+        count = math.prod(shape)
+        if count == 0 or dtype == OPAQUE:
+            return np.empty(shape, dtype)
+        index = table.scalar(2, "I")
+        stored = self._stored(index, label)
+        if not stored.size:
+            return None
+        size = (count + 1) // 2 if dtype.name == "int4" else count * dtype.itemsize
+        if stored.size < size:
+            raise damaged(f"{label} needs {size} bytes and its buffer has {stored.size}")
+        key = (index, dtype, count)
+        if key not in self._values:
+            self._values[key] = self._decode(stored[:size], dtype)[:count]
+            self._values[key].flags.writeable = False
+        return self._values[key].reshape(shape)
+
+    def _stored(self, index: int, label: str) -> Array:
+        if index >= len(self._buffers):
+            raise damaged(f"{label} is in buffer {index} and there are {len(self._buffers)}")
+        buffer = self._buffers[index]
+        offset, size = buffer.scalar(1, "Q"), buffer.scalar(2, "Q")
+        if offset <= 1:  # 1 is the converter's placeholder
+            return buffer.numbers(0, "u1")
+        check_span(self._data, offset, size)
+        return np.frombuffer(self._data, np.uint8, size, offset)
+
+    def _decode(self, stored: Array, dtype: np.dtype[Any]) -> Array:
+        if dtype.name == "int4":
+            self.spend(2 * stored.size)
+            low_first = np.stack([stored << 4, stored], axis=1).view(np.int8) >> 4
+            return low_first.ravel().astype(dtype)
+        value = stored.view(dtype)
+        if value.flags.aligned:
+            return value
+        self.spend(stored.size)
+        return value.copy()
+
+    def _quantization(self, table: Table | None, shape: Shape, label: str) -> Quantization | None:
+        if table is None:
+            return None
+        if table.scalar(4, "B"):
+            raise UnsupportedError(
+                f"{label} has blockwise or custom quantization; quantize per tensor or per channel"
+            )
+        scales, zero_points = table.numbers(2, "f4"), table.numbers(3, "i8")
+        count = len(scales)
+        if count == 0:
+            return None
+        self.spend(12 * count)
+        bad = [scale for scale in scales.tolist() if not 0 <= scale < math.inf]
+        if bad:
+            raise damaged(f"{label} has the scale {bad[0]}")
+        if len(zero_points) not in (0, 1, count):
+            raise damaged(f"{label} has {count} scales and {len(zero_points)} zero points")
+        # Old converters give a depthwise bias the axis of its filter.
+        axis = table.scalar(6, "i") if count > 1 and len(shape) > 1 else 0
+        if count > 1 and not (0 <= axis < len(shape) and shape[axis] == count):
+            raise damaged(f"{label} has {count} scales along axis {axis} of the shape {shape}")
+        points = np.broadcast_to(zero_points if len(zero_points) else 0, count)
+        return Quantization(tuple(scales.tolist()), tuple(points.tolist()), axis)
+
+
+def _dtype(code: int, label: str) -> np.dtype[Any]:
+    if not 0 <= code < len(TYPES):
+        raise UnsupportedError(f"{label} has the unknown type {code}; use int8 or int16")
+    return OPAQUE if TYPES[code] in OPAQUE_TYPES else named_dtype(TYPES[code].lower())
+
+
+def _shape(table: Table, dtype: np.dtype[Any], label: str) -> Shape:
+    """The shape that TFLite Micro uses: it ignores the signature, which may hold -1."""
+    sizes = table.numbers(0, "i4")
+    if len(sizes) > limits.MAX_RANK:
+        raise FormatError(f"{label} has {len(sizes)} axes, and the limit is {limits.MAX_RANK}")
+    shape = tuple(sizes.tolist())
+    if any(size < 0 for size in shape):
+        raise UnsupportedError(f"{label} has the shape {shape}; convert with fixed input shapes")
+    # An empty axis must not hide huge ones.
+    if math.prod(max(n, 1) for n in (*shape, dtype.itemsize)) > limits.MAX_TENSOR_BYTES:
+        raise FormatError(
+            f"{label} has the shape {shape}, and the limit is {limits.MAX_TENSOR_BYTES:,} bytes"
+        )
+    return shape

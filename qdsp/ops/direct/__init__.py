@@ -1,0 +1,70 @@
+"""Runs one operator on arrays."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from qdsp.ops.definition import Operator
+from qdsp.ops.direct.arrays import check_out
+from qdsp.ops.direct.binding import bind_function
+from qdsp.ops.direct.plan_cache import prepare
+from qdsp.parallel import PIECES_PER_THREAD, check_threads, map_on_threads
+from qdsp.planner.blocking import round_up
+from qdsp.planner.events import add_counters
+from qdsp.registry import BackendLike, Resolution
+from qdsp.registry.backend import current_backend
+from qdsp.tensor import Array
+
+# Whole tiles, and enough to repay a pass over the weights.
+_ROWS_PER_PIECE = 24
+
+
+def run(operator: Operator, args: tuple[Any, ...], backend: BackendLike, out: Any) -> Array:
+    (executable, result), arrays = prepare(operator, args, current_backend(backend))
+    if out is None:
+        out = np.empty(result.shape, result.dtype)
+    else:
+        check_out("out", out, result)
+        if not out.flags.carray or any(np.may_share_memory(out, array) for array in arrays):
+            out[...] = run(operator, args, backend, None)
+            return out
+    arrays.append(out)
+    executable.run(arrays)
+    return out
+
+
+def run_by_rows(
+    operator: Operator, args: tuple[Any, ...], backend: BackendLike, out: Any, threads: int
+) -> Array:
+    """`run` on several threads, for an operator that maps each row of its one input alone."""
+    check_threads(threads)
+    chosen = current_backend(backend)
+    (whole, result), (data,) = prepare(operator, args, chosen)
+    if out is not None:
+        check_out("out", out, result)
+    if not (result.size and data.size):
+        return run(operator, args, chosen, out)
+    rows = data.reshape(-1, data.shape[-1])
+    values = np.empty(result.shape, result.dtype).reshape(len(rows), -1)
+    size = round_up(-(-len(rows) // (PIECES_PER_THREAD * threads)), _ROWS_PER_PIECE)
+    pieces = [(rows[i : i + size], values[i : i + size]) for i in range(0, len(rows), size)]
+    programs = {
+        len(part): prepare(operator, (part, *args[1:]), chosen)[0].executable.program
+        for part, _ in (pieces[0], pieces[-1])
+    }
+    counters = map_on_threads(lambda piece: programs[len(piece[0])].run(piece), pieces, threads)
+    whole.report(functools.reduce(add_counters, counters))
+    if out is None:
+        return values.reshape(result.shape)
+    out[...] = values.reshape(result.shape)
+    return out
+
+
+def resolve(
+    op: Callable[..., Any] | str, /, *args: Any, backend: BackendLike = None, **kwargs: Any
+) -> Resolution:
+    """The function that `op(*args)` stands for on a backend, the evidence, and any defects met."""
+    bound = bind_function(op, *args, **kwargs)
+    return bound.computation.resolve(bound.call, current_backend(backend))

@@ -1,0 +1,199 @@
+"""The activation functions: rectifiers, and curves that are read from a table."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from qdsp.arith.stage import PerChannel, Stage
+from qdsp.arith.steps import (
+    INT32_MAX,
+    INT32_MIN,
+    Add,
+    Center,
+    Clamp,
+    CountOutside,
+    Lookup,
+    Multiply,
+    Offset,
+    Subtract,
+)
+from qdsp.errors import require
+from qdsp.native.arguments import Buffer
+from qdsp.ops.checks import broadcast_shape
+from qdsp.ops.definition import Computation, Data, operator
+from qdsp.ops.tflite import lookup_tables
+from qdsp.ops.tflite.common import activation_range, alike, output_stage, quantization
+from qdsp.planner.layout import broadcast
+from qdsp.planner.plan import Plan
+from qdsp.planner.probes import Branches
+from qdsp.planner.requantize import combine_and_rescale, requantize, rescale, rescale_stage
+from qdsp.registry import Rescale, Rules, Scale
+from qdsp.tensor import Array, Tensor
+
+
+@operator("RELU", runtime="tflite")
+def _relu(input: Data, *, output: Tensor) -> Computation:
+    return _clamped(input, output, "RELU")
+
+
+@operator("RELU6", runtime="tflite")
+def _relu6(input: Data, *, output: Tensor) -> Computation:
+    return _clamped(input, output, "RELU6")
+
+
+def _clamped(input: Tensor, output: Tensor, activation: str) -> Computation:
+    x_scale, zero_point = quantization("input", input)
+    y_scale, _ = quantization("output", output, input.dtype.name)
+    to = output_stage(output, Scale(x_scale, divisor=y_scale), activation)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        if "output_scale" in plan.rules.ignored:
+            plan.map(plan[input], (Clamp(*activation_range(activation, input)),), out)
+        else:
+            requantize(plan, plan[input], zero_point, to, out)
+
+    return Computation(Tensor(input.shape, input.dtype), emit)
+
+
+@operator("LEAKY_RELU", runtime="tflite")
+def _leaky_relu(input: Data, *, alpha: float, output: Tensor) -> Computation:
+    x_scale, x_zero = quantization("input", input)
+    y_scale, y_zero = quantization("output", output, input.dtype.name)
+    require(math.isfinite(alpha), f"alpha is {alpha}; give a finite slope")
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        def branch(low: int, high: int, slope: float) -> Stage:
+            """Gives 0 for the other branch's values. Its range leaves room for the zero point."""
+            to = Rescale(Scale(x_scale, slope, y_scale), 0, -(2**30), 2**30)
+            return (Center(x_zero), Clamp(low, high), *rescale_stage(plan, to, np.int32))
+
+        x, join = plan[input], Subtract() if alpha < 0 else Add()
+        if plan.probing and alpha >= 0:
+            for low, high, slope in ((0, INT32_MAX, 1.0), (INT32_MIN, 0, alpha)):
+                to = output_stage(output, Scale(x_scale, slope, y_scale))
+                rescale(plan, x, to, out, before=(Center(x_zero), Clamp(low, high)), dtype=np.int32)
+            plan.notes.append(Branches())
+        rising, falling = branch(0, INT32_MAX, 1.0), branch(INT32_MIN, 0, abs(alpha))
+        finish = (Offset(PerChannel(y_zero, np.int32)), Clamp(*activation_range("NONE", output)))
+        plan.combine((x, rising), (x, falling), join, finish, out)
+
+    return Computation(Tensor(input.shape, input.dtype), emit)
+
+
+# From inputs less their zero point, and their scale, to outputs.
+Approximation = Callable[[Array, float, Rules], Array]
+
+_NEGATIVE = "value(s) are negative, on which TFLite Micro fails; qdsp gave the type's maximum"
+
+
+def _curve(
+    x: Tensor, output: Tensor, real: Callable[[Array], Array], fixed: Approximation, *warnings: str
+) -> Computation:
+    (scale, zero_point), (output_scale, output_zero) = alike(x=x, output=output)
+    to = Rescale.to(x.dtype, Scale(divisor=output_scale), output_zero)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        centered = lookup_tables.every_value(x.dtype) - zero_point
+        if plan.rules.method == "real":
+            table = real(centered * scale)
+            rescale(plan, plan[x], to, out, before=(Lookup(table, to.low),), dtype=table.dtype)
+        else:
+            table = np.clip(fixed(centered, scale, plan.rules), to.low, to.high).astype(x.dtype)
+            plan.map(plan[x], (Lookup(table, to.low),), out)
+
+    return Computation(Tensor(x.shape, x.dtype), emit, *warnings)
+
+
+def _assumes(output: Tensor, bits: int, zero_point: int) -> tuple[str, ...]:
+    scale, declared = quantization("the output", output)
+    if declared == zero_point and lookup_tables.power_of_two(scale) == -bits:
+        return ()
+    return (
+        f"the output has scale {scale:g} and zero point {declared}, but TFLite Micro's kernel can "
+        f"only write 2^-{bits} and {zero_point}",
+    )
+
+
+def _sigmoid(x: Array) -> Array:
+    return np.exp(-np.logaddexp(0, -x))
+
+
+@operator("LOGISTIC", runtime="tflite")
+def logistic(x: Data, *, output: Tensor) -> Computation:
+    if x.dtype == np.int8:
+        return _curve(x, output, _sigmoid, lookup_tables.logistic_int8, *_assumes(output, 8, -128))
+    return _curve(x, output, _sigmoid, lookup_tables.logistic_int16, *_assumes(output, 15, 0))
+
+
+@operator("TANH", runtime="tflite")
+def tanh(x: Data, *, output: Tensor) -> Computation:
+    if x.dtype == np.int8:
+        return _curve(x, output, np.tanh, lookup_tables.tanh_int8, *_assumes(output, 7, 0))
+    return _curve(x, output, np.tanh, lookup_tables.tanh_int16, *_assumes(output, 15, 0))
+
+
+@operator("HARD_SWISH", runtime="tflite")
+def hard_swish(x: Data, *, output: Tensor) -> Computation:
+    input_scale, _ = quantization("x", x, "int8")
+    output_scale, output_zero = quantization("the output", output)
+
+    def fixed(centered: Array, scale: float, rules: Rules) -> Array:
+        return lookup_tables.hard_swish_int8(centered, scale, output_scale, rules) + output_zero
+
+    too_fine = "TFLite Micro refuses an output scale 128 times finer than the input's"
+    warnings = [too_fine] if input_scale >= 128 * output_scale else []
+    if output_scale >= 512 * input_scale:
+        warnings = ["TFLite Micro's 16-bit shift overflows at so coarse an output scale"]
+    return _curve(x, output, lambda v: v * np.clip(v + 3, 0, 6) / 6, fixed, *warnings)
+
+
+@operator("RSQRT", runtime="tflite")
+def rsqrt(x: Data, *, output: Tensor) -> Computation:
+    _, zero_point = quantization("x", x)
+    output_scale, output_zero = quantization("the output", output)
+
+    def fixed(centered: Array, scale: float, rules: Rules) -> Array:
+        return lookup_tables.rsqrt(centered, scale, output_scale, rules) + output_zero
+
+    curve = _curve(x, output, lambda v: np.maximum(v, 1e-200) ** -0.5, fixed)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        negative = CountOutside(0, INT32_MAX, plan.event("domain", _NEGATIVE))
+        plan.map(plan[x], (Center(zero_point), negative), plan.scratch(x.shape, np.int32))
+        curve.emit(plan, out)
+
+    return Computation(curve.outputs, emit)
+
+
+@operator("PRELU", runtime="tflite")
+def prelu(x: Data, alpha: Data, *, output: Tensor) -> Computation:
+    """The two branches are rescaled apart and added, since one of them is always 0."""
+    scale, zero_point = quantization("x", x)
+    alpha_scale, alpha_zero = quantization("alpha", alpha, "int8")
+    output_scale, output_zero = quantization("the output", output, x.dtype.name)
+    shape, limits = broadcast_shape(x=x, alpha=alpha), np.iinfo(x.dtype)
+    ends = (limits.min - output_zero, limits.max - output_zero)
+    rising = Rescale(Scale(scale, divisor=output_scale), 0, *ends)
+    falling = replace(rising, scale=Scale(scale, alpha_scale, output_scale))
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        values, slopes = (broadcast(plan, plan[tensor], shape) for tensor in (x, alpha))
+        positive = (Center(zero_point), Clamp(0, 2**16))
+        factors = (
+            (values, (Center(zero_point), Clamp(-(2**16), 0))),
+            (slopes, (Center(alpha_zero),)),
+        )
+        if plan.probing:
+            up, down = (Rescale.to(x.dtype, to.scale, output_zero) for to in (rising, falling))
+            rescale(plan, values, up, out, before=positive, dtype=np.int32)
+            combine_and_rescale(plan, *factors, Multiply(), np.int32, down, out)
+            plan.notes.append(Branches())
+        below = plan.scratch(shape, np.int32)
+        plan.combine(*factors, Multiply(), rescale_stage(plan, falling, np.int32), below)
+        above = (*positive, *rescale_stage(plan, rising, np.int32))
+        last = (Offset(PerChannel(output_zero, np.int32)),)
+        plan.combine((values, above), (below, ()), Add(), last, out)
+
+    return Computation(Tensor(shape, x.dtype), emit)

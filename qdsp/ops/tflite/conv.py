@@ -1,0 +1,141 @@
+"""CONV_2D and DEPTHWISE_CONV_2D."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qdsp.errors import require
+from qdsp.native.arguments import Buffer
+from qdsp.ops.checks import check_range, check_rank, constant, integers
+from qdsp.ops.definition import Computation, Data, operator
+from qdsp.ops.tflite.common import (
+    alike,
+    check_supported,
+    output_stage,
+    place_window,
+    weight_scales,
+)
+from qdsp.planner.accumulate import accumulate
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.layout import transposed
+from qdsp.planner.plan import Plan
+from qdsp.planner.windows import Window
+from qdsp.registry import Scale
+from qdsp.tensor import Array, Shape, Tensor
+
+# The rescaling of a 64-bit sum is defined only this far.
+_WIDE_LIMIT = 2**47
+
+
+@operator("CONV_2D", runtime="tflite")
+def _conv_2d(
+    input: Data,
+    filter: Tensor,
+    bias: Tensor | None,
+    *,
+    padding: str,
+    stride_h: int,
+    stride_w: int,
+    dilation_h_factor: int,
+    dilation_w_factor: int,
+    fused_activation_function: str,
+    output: Tensor,
+) -> Computation:
+    window = _window(
+        input, filter, padding, stride_h, stride_w, dilation_h_factor, dilation_w_factor
+    )
+    outputs, depth, channels = filter.shape[0], filter.shape[3], input.shape[3]
+    require(
+        0 < depth <= channels and channels % depth == 0 and outputs % (channels // depth) == 0,
+        f"filter has shape {filter.shape}, which does not fit {channels} input channels",
+    )
+    layer = WeightedLayer(input, filter, bias, output, fused_activation_function, axis=0)
+    return layer.computation((input.shape[0], *window.out, outputs), input.shape, window)
+
+
+@operator("DEPTHWISE_CONV_2D", runtime="tflite")
+def _depthwise_conv_2d(
+    input: Data,
+    filter: Tensor,
+    bias: Tensor | None,
+    *,
+    padding: str,
+    stride_h: int,
+    stride_w: int,
+    dilation_h_factor: int,
+    dilation_w_factor: int,
+    depth_multiplier: int,
+    fused_activation_function: str,
+    output: Tensor,
+) -> Computation:
+    window = _window(
+        input, filter, padding, stride_h, stride_w, dilation_h_factor, dilation_w_factor
+    )
+    outputs = input.shape[3] * depth_multiplier
+    require(
+        filter.shape == (1, *window.kernel, outputs),
+        f"filter has shape {filter.shape}; give [1, height, width, {outputs}], for "
+        f"{input.shape[3]} input channels and a depth_multiplier of {depth_multiplier}",
+    )
+    layer = WeightedLayer(input, filter, bias, output, fused_activation_function, axis=3)
+    return layer.computation((input.shape[0], *window.out, outputs), input.shape, window)
+
+
+def _window(input: Tensor, filter: Tensor, padding: str, *steps: int) -> Window:
+    """`steps` are the two strides and then the two dilations."""
+    check_rank("input", input, "batch, height, width, channels")
+    check_rank("filter", filter, "outputs, height, width, channels")
+    kernel = (filter.shape[1], filter.shape[2])
+    return place_window(input, kernel, (steps[0], steps[1]), padding, (steps[2], steps[3]))
+
+
+class WeightedLayer:
+    """Checked operands. `axis` is that of the outputs in `filter`."""
+
+    def __init__(
+        self,
+        x: Tensor,
+        filter: Tensor,
+        bias: Tensor | None,
+        y: Tensor,
+        activation: str,
+        axis: int,
+        weight_zero: int = 0,
+    ) -> None:
+        (x_scale, self.zero_point), (y_scale, _) = alike(input=x, output=y)
+        check_supported("filter", filter, "int8", "int4")
+        if filter.dtype != np.int8:
+            filter = replace(filter, value=constant("filter", filter).astype(np.int8))
+        scales = weight_scales("filter", filter, axis) if not weight_zero else filter.scale
+        scale, self.weight_zero = Scale(x_scale, scales, y_scale), weight_zero
+        self.x, self.filter, self.axis = x, filter, axis
+        self.to = output_stage(y, scale, activation)
+        self.bias = None if bias is None else _bias(bias, x, filter.shape[axis])
+        self.wide = x.dtype == np.int16 and (bias is None or bias.dtype == np.int64)
+
+    def computation(self, shape: Shape, image: Shape, window: Window) -> Computation:
+        """`image` is the input's shape as the window sees it."""
+
+        def emit(plan: Plan, out: Buffer) -> None:
+            weight = plan[self.filter]
+            if self.axis:
+                weight = transposed(plan, weight, 3, 1, 2, 0)
+            weight = weight.reshape((shape[-1], *window.kernel, weight.shape[-1]))
+            operands = (
+                plan[self.x].reshape(image),
+                self.zero_point,
+                weight,
+                self.weight_zero,
+                self.bias,
+            )
+            accumulate(plan, Convolution(*operands, window, self.wide), self.to, out)
+
+        return Computation(Tensor(shape, self.x.dtype), emit)
+
+
+def _bias(bias: Tensor, x: Tensor, outputs: int) -> Array:
+    check_supported("bias", bias, "int32", *(["int64"] if x.dtype == np.int16 else []))
+    require(bias.size == outputs, f"bias has shape {bias.shape}; give {outputs} values")
+    values = integers("bias", bias).ravel()
+    check_range("bias", values, -_WIDE_LIMIT, _WIDE_LIMIT - 1)
+    return values

@@ -1,0 +1,142 @@
+"""Operators that pick rows by index: gathering, mirror padding and resizing."""
+
+import numpy as np
+
+from qdsp.arith.steps import Add, Cast, Center, Multiply
+from qdsp.errors import UnsupportedError, require
+from qdsp.native.arguments import Buffer, Operand
+from qdsp.ops.checks import as_axis, check_range, check_rank, check_type
+from qdsp.ops.definition import Computation, Data, Ints, operator
+from qdsp.ops.tflite.common import margins, only_int8, quantization
+from qdsp.ops.tflite.reshape_slice import unscaled
+from qdsp.planner.layout import broadcast, copy, take
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import rescale
+from qdsp.registry import Rescale, Scale
+from qdsp.tensor import Array, Shape, Tensor
+
+# TFLite's bilinear kernel counts positions in this fraction of a pixel.
+_SUBPIXELS = 1024
+
+
+def _take(plan: Plan, x: Operand, indices: Operand, axis: int) -> Buffer:
+    """`take` into scratch, with flat indices."""
+    out = plan.scratch((*x.shape[:axis], indices.size, *x.shape[axis + 1 :]), x.dtype)
+    take(plan, x, axis, indices, out)
+    return out
+
+
+def _picked(x: Tensor, indices: dict[int, Array], output: Tensor, *warnings: str) -> Computation:
+    """`indices` are by axis."""
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        values = plan[x]
+        for axis, chosen in indices.items():
+            values = _take(plan, values, chosen, axis)
+        copy(plan, values, out)
+
+    shape = tuple(len(indices[k]) if k in indices else n for k, n in enumerate(x.shape))
+    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x,), (output,)), *warnings)
+
+
+@operator("GATHER", runtime="tflite", moves_only=True)
+def gather_along(
+    table: Data, indices: Data, *, axis: int, batch_dims: int, output: Tensor
+) -> Computation:
+    if batch_dims:
+        raise UnsupportedError(f"batch_dims is {batch_dims}; export a gather without it")
+    require(table.ndim and table.size, f"table has shape {table.shape}; give it axes and values")
+    check_type("indices", indices, "int32")
+    axis = as_axis("axis", axis, table.ndim)
+    if indices.value is not None:
+        check_range("indices", indices.value, 0, table.shape[axis] - 1)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        take(plan, plan[table], axis, plan[indices], out)
+
+    shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
+    warnings = (*unscaled((table,), (output,)), *only_int8(table))
+    return Computation(Tensor(shape, table.dtype), emit, *warnings)
+
+
+@operator("MIRROR_PAD", runtime="tflite", moves_only=True)
+def mirror_pad(x: Data, paddings: Tensor, *, mode: str, output: Tensor) -> Computation:
+    indices = {}
+    for axis, pair in enumerate(margins("paddings", paddings, x.ndim)):
+        if pair.any():
+            most = x.shape[axis] - (mode == "REFLECT")
+            check_range("paddings", pair, 0, most, f" for an axis of {x.shape[axis]}")
+            cells = np.arange(x.shape[axis])
+            indices[axis] = np.pad(cells, pair, "reflect" if mode == "REFLECT" else "symmetric")
+    return _picked(x, indices, output, *only_int8(x))
+
+
+def _resized_shape(x: Tensor, size: Ints, output: Tensor, both_modes: bool) -> Shape:
+    check_rank("x", x, "batch, height, width, channels")
+    require(x.size and output.size, f"x is {x.shape} and the output {output.shape}; give values")
+    require(not both_modes, "align_corners and half_pixel_centers are both set; set one at most")
+    shape = (x.shape[0], *size, x.shape[3])
+    require(shape == output.shape, f"size is {size}; give that of the output, {output.shape}")
+    return shape
+
+
+def _step(old: int, new: int, align_corners: bool) -> tuple[int, int]:
+    """The distance between output pixels, as a fraction of input pixels."""
+    return (old - 1, new - 1) if align_corners and new > 1 else (old, new)
+
+
+@operator("RESIZE_NEAREST_NEIGHBOR", runtime="tflite", moves_only=True)
+def resize_nearest(
+    x: Data, size: Ints, *, align_corners: bool, half_pixel_centers: bool, output: Tensor
+) -> Computation:
+    shape = _resized_shape(x, size, output, align_corners and half_pixel_centers)
+
+    def nearest(axis: int) -> Array:
+        span, count = np.array(_step(x.shape[axis], shape[axis], align_corners), np.float32)
+        places = (np.arange(shape[axis], dtype=np.float32) + half_pixel_centers / 2) * (
+            span / count
+        )
+        cells = np.floor(places.astype(np.float64) + align_corners / 2).astype(np.int64)
+        return np.minimum(cells, x.shape[axis] - 1)
+
+    return _picked(x, {axis: nearest(axis) for axis in (1, 2)}, output)
+
+
+@operator("RESIZE_BILINEAR", runtime="tflite")
+def resize_bilinear(
+    x: Data, size: Ints, *, align_corners: bool, half_pixel_centers: bool, output: Tensor
+) -> Computation:
+    _, zero_point = quantization("x", x, "int8")
+    shape = _resized_shape(x, size, output, align_corners and half_pixel_centers)
+
+    def places(axis: int, real: bool) -> tuple[Array, int]:
+        """Where each output pixel lies in the input, and the number of those units in a pixel."""
+        span, count = _step(x.shape[axis], shape[axis], align_corners)
+        unit = 2 * count if real else _SUBPIXELS
+        step = (span * unit + count // 2) // count
+        return np.arange(shape[axis]) * step + half_pixel_centers * (step // 2 - unit // 2), unit
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        sums, divisor = plan.scratch(x.shape, np.int64), 1
+        plan.map(plan[x], (Center(zero_point), Cast(np.int64(0))), sums)
+        for axis in (1, 2):
+            where, unit = places(axis, plan.rules.method == "real")
+            sums, divisor = _interpolate(plan, sums, axis, where, unit), divisor * unit
+        rescale(plan, sums, Rescale.to(x.dtype, Scale(divisor=divisor), zero_point), out)
+
+    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x,), (output,)))
+
+
+def _interpolate(plan: Plan, x: Buffer, axis: int, places: Array, unit: int) -> Buffer:
+    """`unit` times the values at `places / unit` along one axis."""
+    below, share = np.divmod(np.clip(places, 0, (x.shape[axis] - 1) * unit), unit)
+    parts = []
+    for cells, weights in ((below, unit - share), (below + (share > 0), share)):
+        values = _take(plan, x, cells, axis)
+        spread = broadcast(
+            plan, weights.reshape(-1, *[1] * (len(x.shape) - axis - 1)), values.shape
+        )
+        parts.append(plan.scratch(values.shape, np.int64))
+        plan.combine((values, ()), (spread, ()), Multiply(), (), parts[-1])
+    plan.combine((parts[0], ()), (parts[1], ()), Add(), (), parts[0])
+    return parts[0]

@@ -1,0 +1,69 @@
+"""Plans a Convolution tap by tap: depthwise layers, and sums in int64 or in ordered floats."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from qdsp.arith.stage import Pipeline
+from qdsp.arith.steps import Center
+from qdsp.kernels.conv import POSITIONS, depthwise_sums, ordered_sums
+from qdsp.native.arguments import Buffer, Operand
+from qdsp.planner.blocking import blocks, round_up, whole_tiles
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.layout import broadcast, transposed
+from qdsp.planner.plan import Plan
+from qdsp.planner.windows import pad
+from qdsp.simd.vector import LANES
+
+
+def direct_conv(
+    plan: Plan, product: Convolution, dtype: Any, pipeline: Pipeline, out: Buffer
+) -> None:
+    x, weight, outputs = product.x, product.weight, product.outputs
+    depthwise = product.groups > 1
+    if depthwise:
+        # With a depth multiplier, each output gets its own copy of its input channel.
+        copies = (*x.shape, outputs // product.groups)
+        x = broadcast(plan, x.reshape((*x.shape, 1)), copies).reshape((*x.shape[:3], outputs))
+    patches = pad(plan, x, product.window, _centered_type(x), -product.x_zero_point, 0)
+    taps = patches.taps[:, :, None] + np.arange(weight.shape[3])
+    if product.channel_major:
+        taps, weight = taps.transpose(2, 0, 1), transposed(plan, weight, 0, 3, 1, 2)
+    bias = np.zeros(outputs) if product.bias is None else product.bias
+
+    # Neighbouring positions of a narrow layer lie end to end, so one vector can take several.
+    share = _positions_per_vector(product) if depthwise else 1
+    weight = broadcast(plan, weight, (share, *weight.shape))
+    outputs, rows = outputs * share, patches.rows[::share]
+    start = np.resize(bias.astype(dtype), outputs + LANES)
+    weights = _panels(plan, weight.reshape((outputs, product.depth)), product.weight_zero_point)
+    kernel = depthwise_sums if depthwise else ordered_sums
+    for block, sums in blocks(plan, outputs, POSITIONS, dtype, pipeline, out):
+        where = (patches.x, whole_tiles(rows[block], POSITIONS), taps)
+        plan.call(kernel, *where, weights, start, outputs, sums)
+
+
+def _positions_per_vector(product: Convolution) -> int:
+    if product.window.stride[1] > 1:
+        return 1
+    return math.gcd(LANES // math.gcd(LANES, product.outputs), product.window.out[1])
+
+
+def _centered_type(operand: Operand) -> Any:
+    """The narrowest type that holds a value minus its zero point."""
+    if operand.dtype.kind == "f":
+        return operand.dtype
+    return np.int16 if operand.dtype.itemsize == 1 else np.int32
+
+
+def _panels(plan: Plan, weight: Operand, zero_point: int) -> Operand:
+    """From [output, tap] to [panel, tap, lane], less the zero point."""
+    outputs, depth = weight.shape
+    columns = round_up(outputs, LANES)
+    centered = plan.derived(weight, (columns, depth), _centered_type(weight))
+    if isinstance(weight, np.ndarray):
+        centered[:outputs], centered[outputs:] = weight.astype(centered.dtype) - zero_point, 0
+    else:
+        plan.map(weight, (Center(zero_point),) if zero_point else (), centered[:outputs])
+    return transposed(plan, centered.reshape((columns // LANES, LANES, depth)), 0, 2, 1)

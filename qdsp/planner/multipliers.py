@@ -1,0 +1,93 @@
+"""How each runtime turns a real scale into the number that it multiplies by."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qdsp.arith.steps import INT32_MAX
+from qdsp.errors import require
+from qdsp.registry import Rules, Scale
+from qdsp.tensor import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Multiplier:
+    """x * gain * factor / divisor, from left to right. The arrays have one item or one per channel.
+
+    In fixed point, factor = mantissa * 2^(shift - bits). Otherwise `shift` is the scale's exponent.
+    """
+
+    gain: Array
+    factor: Array
+    divisor: Array
+    shift: Array
+    mantissa: Array | None = None
+    bits: int = 31
+
+
+def quantize_multiplier(real: Any) -> tuple[Array, Array]:
+    """TFLite's QuantizeMultiplier: real = mantissa * 2^(shift - 31), ties away from zero."""
+    fraction, shift = np.frexp(np.asarray(real, np.float64))
+    mantissa = np.trunc(fraction * 2.0**31 + np.copysign(0.5, fraction)).astype(np.int64)
+    carried = mantissa == 2**31
+    mantissa, shift = np.where(carried, 2**30, mantissa), shift.astype(np.int64) + carried
+    return np.where(shift < -31, 0, mantissa), np.where(shift < -31, 0, shift)
+
+
+def _narrow(value: Any) -> Array:
+    return np.asarray(value, np.float32).astype(np.float64)
+
+
+@np.errstate(over="ignore", under="ignore", divide="ignore", invalid="ignore")
+def derive(scale: Scale, rules: Rules) -> Multiplier:
+    """The form that `rules.multiplier` names."""
+    one, product = np.float64(1), scale.product
+    if rules.multiplier.startswith("q"):
+        mantissa, shift = (np.ravel(part) for part in _fixed_point(scale, rules))
+        bits = 15 if rules.multiplier.startswith("q15") else 31
+        if bits == 15:
+            mantissa = np.minimum((mantissa + 2**15) >> 16, 2**15 - 1)
+        factor = np.ldexp(mantissa, (shift - bits).astype(np.int32))
+        return Multiplier(np.ravel(one), factor, np.ravel(one), shift, mantissa, bits)
+    gain, factor, divisor = {
+        "real": (one, product, np.asarray(scale.divisor, np.float64)),
+        "float32": (one, _narrow(scale.real), one),
+        "float32_reciprocal": (_narrow(product), _narrow(1 / _narrow(scale.divisor)), one),
+        "float32_division": (one, _narrow(product), _narrow(scale.divisor)),
+    }[rules.multiplier]
+    _check_finite(gain * factor / divisor)
+    shift = scale.fixed[1] if scale.fixed else np.clip(np.frexp(scale.real)[1], -31, 31)
+    gain, factor, divisor = (np.asarray(part).ravel() for part in (gain, factor, divisor))
+    return Multiplier(gain, factor, divisor, np.ravel(np.int64(shift)))
+
+
+def _fixed_point(scale: Scale, rules: Rules) -> tuple[Array, Array]:
+    if scale.fixed:
+        return scale.fixed
+    product = _narrow(scale.product)
+    if rules.multiplier == "q31_truncated":
+        real = _narrow(product * _narrow(1 / _narrow(scale.divisor)))
+        mantissa = np.minimum(np.trunc(real * 2.0**31), INT32_MAX).astype(np.int64)
+        return mantissa, np.zeros_like(mantissa)
+    real = {
+        "q31_float32_product": product / scale.divisor,
+        "q15_float32_product": product / scale.divisor,
+        "q31_float32": _narrow(product / _narrow(scale.divisor)),
+    }.get(rules.multiplier, scale.real)
+    _check_finite(real)
+    mantissa, shift = quantize_multiplier(real)
+    if rules.rounding == "single":
+        return np.where(shift > 30, INT32_MAX, mantissa), np.minimum(shift, 30)
+    require(
+        (shift <= 31).all(),
+        f"the scales give a factor of {np.max(real):g}, which no 32-bit multiplier and shift can "
+        "hold; use a larger output scale",
+    )
+    return mantissa, shift
+
+
+def _check_finite(real: Any) -> None:
+    require(
+        np.isfinite(real).all(), "the scales give an infinite factor; use a larger output scale"
+    )

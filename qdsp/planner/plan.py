@@ -1,0 +1,129 @@
+"""The plan that operators add their kernel calls to."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from qdsp.arith.stage import Pipeline, Stage, spread
+from qdsp.kernels.elementwise import map_binary
+from qdsp.native.arguments import Buffer, Operand, aligned_empty
+from qdsp.native.builder import Builder, run_now
+from qdsp.planner.elementwise import map_stage
+from qdsp.planner.events import Event, EventKind, Executable
+from qdsp.registry import Backend, Call, Resolution, Rules
+from qdsp.tensor import Shape, Tensor
+
+
+class Computation:
+    """What an operator gives, and `emit(plan, *out)`, which plans the calls that compute it."""
+
+    def __init__(
+        self, outputs: Tensor | tuple[Tensor, ...], emit: Callable[..., None], *warnings: str
+    ) -> None:
+        self.outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        self.emit = emit
+        # Sentences for a DeviceWarning on every target.
+        self.warnings = warnings
+
+    def resolve(self, call: Call, backend: Backend) -> Resolution:
+        resolution = backend.resolve(call)
+        return replace(resolution, defects=(*self.warnings, *resolution.defects))
+
+
+class Plan(Builder):
+    """With `probing`, operators also store the values that `notes` describe, for analysis.
+
+    With `measuring`, they record in `magnitudes` how many bits their sums take.
+    """
+
+    resolution: Resolution
+
+    def __init__(self, *, probing: bool = False, measuring: bool = False) -> None:
+        super().__init__()
+        self.probing, self.measuring = probing, measuring
+        self.operands: dict[Tensor, Operand] = {}
+        # What ops.notes defines, in the order planned.
+        self.notes: list[Any] = []
+        # For each accumulator: a counter whose top bit is the largest sum's, and the bits it holds.
+        self.magnitudes: list[tuple[Buffer, int]] = []
+        self.inner_notes: list[Any] = []
+        self._events: list[Event] = []
+        self._warnings: list[str] = []
+        self._label = ""
+
+    @property
+    def rules(self) -> Rules:
+        return self.resolution.rules
+
+    def add(self, call: Call, computation: Computation, resolution: Resolution, label: str) -> None:
+        """Plan one operator, whose tensors all have operands."""
+        self.resolution, self._label = resolution, label
+        sentences = (*resolution.defects, *resolution.rejections)
+        self._warnings += (f"{label}: {sentence}" for sentence in sentences)
+        if any(tensor.size for tensor in call.outputs):
+            with self.scope():
+                computation.emit(self, *(self[tensor] for tensor in call.outputs))
+
+    def __getitem__(self, tensor: Tensor) -> Any:
+        """The operand that holds a tensor: a Buffer, or the array of a constant."""
+        if tensor in self.operands:
+            return self.operands[tensor]
+        if tensor.view_of is None:
+            assert tensor.value is not None, f"{tensor} has no storage"
+            return tensor.value
+        base, offset = tensor.view_of
+        data = self[base].ravel().view("uint8")[offset : offset + tensor.nbytes]
+        return data.view(tensor.dtype).reshape(tensor.shape)
+
+    def event(self, kind: EventKind, detail: str = "", *, quiet: bool = False) -> Buffer:
+        """A counter for a kernel to add to. A run that leaves it above 0 warns, or raises."""
+        counter = self.counter(2 if kind == "index" else 1)
+        word = counter.offset // counter.dtype.itemsize
+        self._events.append(Event(kind, self._label, word, detail, quiet))
+        return counter
+
+    @contextlib.contextmanager
+    def inner(self) -> Iterator[None]:
+        """What is planned inside is not the operator's last rounding, and goes to `inner_notes`."""
+        outer = self.probing, self.notes
+        self.probing, self.notes = False, []
+        yield
+        self.inner_notes += self.notes
+        self.probing, self.notes = outer
+
+    def derived(self, source: Operand, shape: Shape, dtype: Any) -> Any:
+        """Room for something made from `source` alone. It is a constant if `source` is."""
+        if isinstance(source, Buffer):
+            return self.scratch(shape, dtype)
+        return aligned_empty(shape, dtype)
+
+    def call(self, kernel: Any, *args: Any) -> None:
+        """A call on constants alone runs now, once."""
+        if any(isinstance(arg, Buffer) for arg in args):
+            super().call(kernel, *args)
+        else:
+            run_now(kernel, *args)
+
+    def map(self, x: Operand, stage: Stage | Pipeline, out: Operand) -> None:
+        """out = stage(x), cast to the type of `out`. In place only if the item size stays."""
+        assert x.size >= out.size, (x.shape, out.shape)
+        map_stage(self, x, stage if isinstance(stage, Pipeline) else spread(stage), out)
+
+    def combine(
+        self,
+        left: tuple[Operand, Stage],
+        right: tuple[Operand, Stage],
+        join: Any,
+        stage: Stage,
+        out: Operand,
+    ) -> None:
+        """out = stage(join(each operand after its own stage)). All have one size and channel."""
+        pipelines = [spread(steps) for steps in (left[1], right[1], (join,), stage)]
+        assert left[0].size == right[0].size == out.size
+        assert all(pipeline.channels == 1 for pipeline in pipelines)
+        first, second, *rest = (pipeline.stage for pipeline in pipelines)
+        self.call(map_binary, left[0], first, right[0], second, *rest, out)
+
+    def executable(self) -> "Executable":
+        return Executable(self.finish(), self._events, self._warnings)

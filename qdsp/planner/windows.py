@@ -1,0 +1,101 @@
+"""Sliding windows over a channel-last image: their geometry, padding, and reductions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qdsp.errors import require
+from qdsp.kernels.movement import pad_rows
+from qdsp.kernels.reduce import reduce_windows
+from qdsp.limits import MAX_TENSOR_BYTES
+from qdsp.native.arguments import Buffer, Operand
+from qdsp.planner.plan import Plan
+from qdsp.simd.vector import LANES
+from qdsp.tensor import Array, Shape
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Window:
+    """Each pair is (height, width). Whatever lies outside the image is padding."""
+
+    # The number of window positions.
+    out: Pair
+    kernel: Pair = (1, 1)
+    stride: Pair = (1, 1)
+    dilation: Pair = (1, 1)
+    # The padding above and to the left.
+    before: Pair = (0, 0)
+
+    def cells(self, axis: int) -> Array:
+        """The image coordinate of each [position, tap] along one axis."""
+        starts = np.arange(self.out[axis]) * self.stride[axis] - self.before[axis]
+        return starts[:, None] + np.arange(self.kernel[axis]) * self.dilation[axis]
+
+    def inside(self, axis: int, size: int) -> Array:
+        """How many taps of each position lie inside an image of that size along one axis."""
+        cells = self.cells(axis)
+        return ((cells >= 0) & (cells < size)).sum(axis=1)
+
+    def padded(self, axis: int, size: int) -> int:
+        reach = (self.out[axis] - 1) * self.stride[axis]
+        reach += (self.kernel[axis] - 1) * self.dilation[axis] + 1
+        return max(reach, self.before[axis] + size)
+
+    def check_size(self, image: Shape) -> None:
+        """Refuse padding that would take absurd memory. Call it when the operator is checked."""
+        batch, height, width, channels = image
+        size = max(batch * channels, 1) * self.padded(0, height) * self.padded(1, width)
+        require(
+            size <= max(MAX_TENSOR_BYTES, 4 * batch * height * width * channels),
+            f"with its padding, the input has {size} values; use less padding or a smaller window",
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """A padded copy of an image. Tap (i, j) of position m starts at x[rows[m] + taps[i, j]]."""
+
+    x: Buffer
+    rows: Array
+    taps: Array
+
+
+def pad(plan: Plan, x: Operand, window: Window, dtype: Any, offset: Any, fill: Any) -> Patches:
+    """Copy x[batch, height, width, channel] + offset, as `dtype`, amid padding of `fill`."""
+    batch, height, width, channels = x.shape
+    tall, wide = window.padded(0, height), window.padded(1, width)
+    line, image = wide * channels, np.arange(batch)[:, None] * tall
+    starts = (image + window.before[0] + np.arange(height)) * line + window.before[1] * channels
+    length = width * channels
+    if (tall, wide) == (height, width):
+        starts, length = np.zeros(1, np.int64), x.size
+    padded = plan.scratch((batch * tall * line + LANES,), dtype)
+    number = float if padded.dtype.kind == "f" else int
+    # Adding -0.0 is what leaves every float as it is.
+    plan.call(pad_rows, x, starts, length, number(offset or -0.0), number(fill), padded)
+
+    def grid(counts: Pair, steps: Pair) -> Array:
+        down, across = (np.arange(counts[axis]) * steps[axis] for axis in (0, 1))
+        return down[:, None] * line + across * channels
+
+    rows = image[:, :, None] * line + grid(window.out, window.stride)
+    return Patches(padded, rows.ravel(), grid(window.kernel, window.dilation))
+
+
+def reduce(plan: Plan, x: Operand, window: Window, join: Any, start: Any, fill: Any) -> Buffer:
+    """Join each window's cells, row by row, giving [batch, out height, out width, channel].
+
+    `start` is a NumPy scalar, or an array with one per position, and sets the result's type.
+    """
+    shape = (x.shape[0], *window.out, x.shape[3])
+    starts = np.broadcast_to(start, shape[:3]).ravel()
+    size = starts.size * x.shape[3]
+    result = plan.scratch((size + LANES,), starts.dtype)
+    with plan.scope():
+        patches = pad(plan, x, window, x.dtype, 0, fill)
+        where = (patches.x, patches.rows, patches.taps)
+        plan.call(reduce_windows, *where, starts, (join,), x.shape[3], result)
+    return result[:size].reshape(shape)

@@ -1,0 +1,166 @@
+"""Tensor files that are not text: .npy, .npz and raw bytes. Nothing is ever unpickled."""
+
+import io
+import math
+import struct
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from qdsp.errors import FormatError
+from qdsp.files import reading
+from qdsp.limits import MAX_RANK, MAX_TENSOR_BYTES
+from qdsp.tensor import Array, Shape, Tensor
+from qdsp.tensor_files.values import OnDisk, Values, is_integer
+from qdsp.text import counted
+
+NPY_MAGIC = npy.MAGIC_PREFIX
+ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
+
+# A compressed array is unpacked into memory. A large one must shrink no more than real data does.
+_ALWAYS_UNPACKED_BYTES = 1 << 26
+_MAX_COMPRESSION = 200
+_BLOCK_BYTES = 1 << 20
+_MAX_HEADER_BYTES = 10_000
+_ZIP_ENTRY = struct.Struct("<26xHH")
+
+
+def read_npy(path: Path, piped: bytes | None = None) -> Values:
+    """The array in a .npy file, left on disk unless its bytes are given."""
+    if piped is not None:
+        return _read_array(str(path), io.BytesIO(piped), len(piped), None)
+    with reading(path), path.open("rb") as file:
+        return _read_array(str(path), file, path.stat().st_size, (path, 0))
+
+
+def npz_members(path: Path, piped: bytes | None = None) -> list[str]:
+    with _archive(path, piped) as archive:
+        return [name for name in archive.namelist() if name.endswith(".npy")]
+
+
+def read_npz_member(path: Path, name: str, piped: bytes | None = None) -> Values:
+    """One array of a .npz file, left on disk if it is not compressed."""
+    where = f"{path}[{name.removesuffix('.npy')}]"
+    with _archive(path, piped) as archive:
+        member = archive.getinfo(name)
+        _refuse_bomb(where, member)
+        with archive.open(member) as file:
+            # Reading to the end checks the checksum, and finds the size without trusting anyone.
+            size = sum(map(len, iter(lambda: file.read(_BLOCK_BYTES), b"")))
+        on_disk = piped is None and member.compress_type == zipfile.ZIP_STORED
+        with archive.open(member) as file:
+            return _read_array(where, file, size, (path, _start(path, member)) if on_disk else None)
+
+
+def read_raw(path: Path, tensor: Tensor, notes: list[str]) -> Values:
+    """A file of nothing but the tensor's own bytes, sample after sample."""
+    with reading(path):
+        count = _count_elements(str(path), path.stat().st_size, tensor)
+    flat = OnDisk(str(path.absolute()), 0, tensor.dtype)
+    notes.append(f"Raw bytes were read as little-endian {tensor.dtype}.")
+    if is_integer(tensor.dtype) and count * tensor.dtype.itemsize % (4 * tensor.size) == 0:
+        head = flat[0 : min(count, 4096)]
+        if _looks_like_float32(head):
+            notes.append(
+                f"Those bytes look like float32 values, not {tensor.dtype}. If they are, "
+                "this result is wrong: save them as .npy, which records the type."
+            )
+    return Values(str(path), flat, (count,))
+
+
+def from_bytes(where: str, data: bytes, tensor: Tensor) -> Values:
+    """The tensor's own bytes, found in a dump or a C array."""
+    count = _count_elements(where, len(data), tensor)
+    return Values(where, np.frombuffer(data, tensor.dtype), (count,))
+
+
+def _count_elements(where: str, size: int, tensor: Tensor) -> int:
+    if size % tensor.nbytes:
+        raise FormatError(
+            f"{where} holds {counted(size, 'byte')}, not a whole number of samples: one sample of "
+            f"shape {tensor.shape} and type {tensor.dtype} takes {tensor.nbytes:,}"
+        )
+    return size // tensor.dtype.itemsize
+
+
+def _looks_like_float32(head: Array) -> bool:
+    words = head.view(np.uint32)
+    exponents = words[words != 0] >> 23 & 0xFF
+    return len(exponents) >= 8 and bool(((exponents > 100) & (exponents < 145)).all())
+
+
+@contextmanager
+def _archive(path: Path, piped: bytes | None) -> Iterator[zipfile.ZipFile]:
+    damage = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
+    with reading(path):
+        try:
+            with zipfile.ZipFile(path if piped is None else io.BytesIO(piped)) as archive:
+                yield archive
+        except FormatError:
+            raise
+        except damage as error:
+            raise FormatError(f"{path} is a damaged or truncated .npz file: {error}") from None
+
+
+def _refuse_bomb(where: str, member: zipfile.ZipInfo) -> None:
+    if member.compress_type == zipfile.ZIP_STORED:
+        return
+    if member.compress_type != zipfile.ZIP_DEFLATED:
+        raise FormatError(f"{where} is compressed in a way that NumPy does not write")
+    believable = max(_ALWAYS_UNPACKED_BYTES, _MAX_COMPRESSION * member.compress_size)
+    limit = min(believable, MAX_TENSOR_BYTES)
+    if member.file_size > limit:
+        raise FormatError(
+            f"{where} unpacks from {member.compress_size:,} to {member.file_size:,} bytes; the "
+            f"limit is {limit:,}. Save it with np.savez or np.save, which are read in pieces"
+        )
+
+
+def _start(path: Path, member: zipfile.ZipInfo) -> int:
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        name_bytes, extra_bytes = _ZIP_ENTRY.unpack(file.read(_ZIP_ENTRY.size))
+        return int(file.tell() + name_bytes + extra_bytes)
+
+
+def _read_array(where: str, file: IO[bytes], size: int, origin: tuple[Path, int] | None) -> Values:
+    head = io.BytesIO(file.read(_MAX_HEADER_BYTES))
+    shape, column_major, dtype = _read_header(where, head)
+    start, declared = head.tell(), math.prod(shape) * dtype.itemsize
+    if declared != size - start:
+        cause = "is truncated" if declared > size - start else "has data after its array"
+        raise FormatError(
+            f"{where} {cause}: shape {shape} of {dtype} takes {declared:,} bytes, and it holds "
+            f"{size - start:,}"
+        )
+    if origin and not column_major:
+        return Values(where, OnDisk(str(origin[0].absolute()), origin[1] + start, dtype), shape)
+    file.seek(start)
+    flat = np.frombuffer(file.read(declared), dtype)
+    return Values(where, flat.reshape(shape, order="F").ravel() if column_major else flat, shape)
+
+
+def _read_header(where: str, head: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            major, _ = npy.read_magic(head)
+            read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+            shape, column_major, dtype = read(head)
+    except Exception as error:  # NumPy lets through whatever Python's parser raises.
+        raise FormatError(f"{where} has a damaged .npy header: {error}") from None
+    if dtype.hasobject:
+        raise FormatError(
+            f"{where} holds pickled Python objects, which are never loaded; save a plain array"
+        )
+    if dtype.kind not in "iubfV" or dtype.names or dtype.shape or not dtype.itemsize:
+        raise FormatError(f"{where} holds {dtype}; expected integers or floats")
+    if len(shape) > MAX_RANK + 1 or min(shape, default=1) < 1:
+        raise FormatError(f"{where} has shape {shape}, which holds no samples")
+    return tuple(map(int, shape)), column_major, dtype

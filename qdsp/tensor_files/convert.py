@@ -1,0 +1,190 @@
+"""Fitting a file's values to a tensor: how many samples they are, and their type."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from qdsp.errors import FormatError
+from qdsp.tensor import Array, Shape, Tensor
+from qdsp.tensor_files.values import Values, integer_range, is_integer
+from qdsp.text import counted
+
+_CHUNK_VALUES = 1 << 18
+# This many whole numbers in a row are unlikely to be measurements.
+_TOO_MANY_TO_BE_CHANCE = 8
+
+
+def count_samples(values: Values, tensor: Tensor) -> int:
+    """Axes of length 1 may come and go and a sample may be flat. Any other change is refused."""
+    given, wanted = _squeezed(values.shape), _squeezed(tensor.shape)
+    count, rest = divmod(values.size, tensor.size)
+    stacked = len(given) == len(wanted) and given[1:] == wanted[1:]
+    if count and not rest and (stacked or len(given) < 2 or given[1:] in (wanted, (tensor.size,))):
+        return count
+    if len(given) < 2:
+        raise FormatError(
+            f"{values.where} holds {counted(values.size, 'value')}, not a whole number of "
+            f"samples: one of shape {tensor.shape} has {tensor.size:,}"
+        )
+    advice = "with or without a first axis for the samples"
+    if sorted(wanted) in (sorted(given), sorted(given[1:]), sorted(given[:-1])):
+        advice = "the axes seem to be in another order (NCHW and NHWC?), so transpose the data"
+    raise FormatError(
+        f"{values.where} has shape {values.shape}, and the model needs {tensor.shape}; {advice}"
+    )
+
+
+def check_values(parts: Sequence[Values], tensor: Tensor, name: str, notes: list[str]) -> bool:
+    """Check every value, a chunk at a time. Return whether floats are to be quantized."""
+    parts = [part for part in parts if part.flat.dtype != tensor.dtype]
+    for part in parts:
+        _check_type(part, tensor)
+    reals = [part for part in parts if not is_integer(part.flat.dtype)]
+    if not is_integer(tensor.dtype):
+        if len(reals) < len(parts):
+            notes.append(f"{name} is {tensor.dtype}, so the integers were taken as real values.")
+        return False
+    quantizes = bool(reals) and _are_real(reals, tensor, name, notes)
+    for part in parts:
+        if is_integer(part.flat.dtype) or not quantizes:
+            _check_integers(part, tensor)
+    if quantizes:
+        _describe_quantizing(reals, tensor, name, notes)
+    return quantizes
+
+
+def convert(flat: Array, tensor: Tensor, quantizes: bool) -> Array:
+    """Checked values as whole samples of the tensor's type."""
+    samples = flat.reshape(-1, *tensor.shape)
+    if samples.dtype.kind == "V" and samples.dtype.name.startswith("void"):
+        return samples.view(tensor.dtype)
+    if quantizes and not is_integer(samples.dtype):
+        low, high = integer_range(tensor.dtype)
+        samples = np.nan_to_num(_unclamped(samples, tensor), nan=high).clip(low, high)
+    with np.errstate(all="ignore"):
+        return samples.astype(tensor.dtype, copy=False)
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)
+
+
+def _chunks(parts: Sequence[Values], tensor: Tensor) -> Iterator[Array]:
+    step = max(1, _CHUNK_VALUES // tensor.size) * tensor.size
+    for part in parts:
+        for start in range(0, part.size, step):
+            yield part.flat[start : min(start + step, part.size)].reshape(-1, *tensor.shape)
+
+
+def _check_type(part: Values, tensor: Tensor) -> None:
+    dtype = part.flat.dtype
+    # A .npy file records bfloat16 as two bytes of no type.
+    is_untyped = dtype.name == f"void{8 * tensor.dtype.itemsize}" and tensor.dtype.kind == "V"
+    if dtype.kind not in "iubf" and dtype.name != "bfloat16" and not is_untyped:
+        raise FormatError(f"{part.where} holds {dtype}; expected integers or floats")
+
+
+def _misfits(chunk: Array, tensor: Tensor) -> Array:
+    low, high = integer_range(tensor.dtype)
+    if is_integer(chunk.dtype):
+        chunk = chunk.view(np.uint8) if chunk.dtype.kind == "b" else chunk
+        return (chunk < low) | (chunk > high)
+    with np.errstate(all="ignore"):
+        chunk = chunk.astype(np.float64)
+        return (chunk != np.trunc(chunk)) | (chunk < low) | (chunk >= high + 1)
+
+
+def _check_integers(part: Values, tensor: Tensor) -> None:
+    start = 0
+    for chunk in _chunks([part], tensor):
+        if (bad := np.flatnonzero(_misfits(chunk, tensor))).size:
+            low, high = integer_range(tensor.dtype)
+            advice = "Write real values as floats, and they are quantized"
+            if not _has_scale(tensor):
+                advice = "The model gives no scale to quantize with"
+            raise FormatError(
+                f"{part.locate(start + bad[0])}: {chunk.flat[bad[0]]} does not fit "
+                f"{tensor.dtype} (integers from {low} to {high}). {advice}"
+            )
+        start += chunk.size
+
+
+def _has_scale(tensor: Tensor) -> bool:
+    found = tensor.quantization
+    if not found or tensor.dtype.itemsize > 4 or min(found.scales, default=0) <= 0:
+        return False
+    channels = tensor.shape[found.axis] if 0 <= found.axis < tensor.ndim else 1
+    return {len(found.scales), len(found.zero_points)} <= {1, channels}
+
+
+def _are_real(parts: Sequence[Values], tensor: Tensor, name: str, notes: list[str]) -> bool:
+    """Floats are real values, except that np.savetxt and spreadsheets write 3 as 3.0."""
+    if not _has_scale(tensor):
+        return False
+    size, is_text = sum(part.size for part in parts), all(part.is_text for part in parts)
+    if any(_misfits(chunk, tensor).any() for chunk in _chunks(parts, tensor)):
+        # One "nan" among integers is a bad value, and must not change how the rest is read.
+        finite = (chunk[np.isfinite(chunk)] for chunk in _chunks(parts, tensor))
+        may_be_quantized = is_text and size >= _TOO_MANY_TO_BE_CHANCE
+        return not may_be_quantized or any(_misfits(values, tensor).any() for values in finite)
+    if not is_text:
+        if size >= _TOO_MANY_TO_BE_CHANCE:
+            notes.append(
+                f"The floats for {name} are all whole numbers. If they are already quantized, "
+                f"save them as {tensor.dtype}."
+            )
+        return True
+    if _count_clamped(parts, tensor)[0]:
+        notes.append(
+            f"The values for {name} are whole numbers that fit {tensor.dtype} but not its real "
+            "range, so they were taken as already quantized."
+        )
+        return False
+    if size >= _TOO_MANY_TO_BE_CHANCE:
+        raise FormatError(
+            f"{parts[0].locate(0)}: whole numbers written like {parts[0].flat[0:1][0]} may be real "
+            "values or already quantized. Write quantized ones without a decimal point "
+            "(fmt='%d'), or save real ones as .npy"
+        )
+    return True
+
+
+def _unclamped(samples: Array, tensor: Tensor) -> Array:
+    """TFLite's rule: divide in float32, round ties away from zero, add the zero point."""
+    found = tensor.quantization
+    assert found is not None
+    along = (-1,) + (1,) * (tensor.ndim - 1 - found.axis)
+    scales = np.array(found.scales, np.float32).reshape(along if found.scales[1:] else ())
+    zero_points = np.array(found.zero_points).reshape(along if found.zero_points[1:] else ())
+    with np.errstate(all="ignore"):
+        steps = (samples.astype(np.float32) / scales).astype(np.float64)
+        return np.asarray(np.trunc(steps + np.copysign(0.5, steps)) + zero_points)
+
+
+def _count_clamped(parts: Sequence[Values], tensor: Tensor) -> tuple[int, int]:
+    """How many values lie past the real range, and how many are NaN."""
+    low, high = integer_range(tensor.dtype)
+    clamped = nans = 0
+    for chunk in _chunks(parts, tensor):
+        steps = _unclamped(chunk, tensor)
+        clamped += int(np.count_nonzero((steps < low) | (steps > high)))
+        nans += int(np.count_nonzero(np.isnan(steps)))
+    return clamped, nans
+
+
+def _describe_quantizing(
+    parts: Sequence[Values], tensor: Tensor, name: str, notes: list[str]
+) -> None:
+    parameters = "scales and zero points"
+    if tensor.scale is not None:
+        parameters = f"scale {tensor.scale:.9g} and zero point {tensor.zero_point}"
+    notes.append(
+        f"The floats for {name} were quantized to {tensor.dtype} with the model's {parameters}."
+    )
+    clamped, nans = _count_clamped(parts, tensor)
+    if clamped:
+        total = sum(part.size for part in parts)
+        notes.append(f"{clamped:,} of {total:,} values for {name} saturated.")
+    if nans:
+        high = integer_range(tensor.dtype)[1]
+        notes.append(f"{counted(nans, 'NaN')} for {name} became the maximum, {high}.")

@@ -1,0 +1,56 @@
+"""Samples that stay in their files until a chunk of them is needed."""
+
+import operator
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from qdsp.errors import QdspIndexError, QdspValueError
+from qdsp.tensor import Array, Tensor
+from qdsp.tensor_files.convert import convert
+from qdsp.tensor_files.values import Values
+
+
+class LazySamples:
+    """A read-only array of shape (count, *tensor.shape). Indexing reads only the samples asked."""
+
+    def __init__(self, parts: Sequence[Values], tensor: Tensor, quantizes: bool) -> None:
+        self._flats = [part.flat for part in parts]
+        self._starts = list(accumulate((part.size // tensor.size for part in parts), initial=0))
+        self._tensor = Tensor(tensor.shape, tensor.dtype, quantization=tensor.quantization)
+        self._quantizes = quantizes
+        self.shape = (self._starts[-1], *tensor.shape)
+        self.ndim = len(self.shape)
+        self.dtype = tensor.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise QdspValueError("samples in a file cannot be viewed without a copy")
+        return np.asarray(self[:], dtype)
+
+    def __getitem__(self, key: int | slice) -> Array:
+        if not isinstance(key, slice):
+            if not -len(self) <= operator.index(key) < len(self):
+                raise QdspIndexError(f"there is no sample {key} among {len(self)}")
+            return np.asarray(self._read(key % len(self), key % len(self) + 1)[0])
+        span = range(len(self))[key]
+        if span.step == 1:
+            return self._read(span.start, span.start + len(span))
+        return np.array([self[k] for k in span], self.dtype).reshape(-1, *self.shape[1:])
+
+    def _read(self, start: int, stop: int) -> Array:
+        samples = np.empty((stop - start, *self.shape[1:]), self.dtype)
+        size, position = self._tensor.size, start
+        while position < stop:
+            part = bisect_right(self._starts, position) - 1
+            base, end = self._starts[part], min(stop, self._starts[part + 1])
+            flat = self._flats[part][(position - base) * size : (end - base) * size]
+            samples[position - start : end - start] = convert(flat, self._tensor, self._quantizes)
+            position = end
+        return samples

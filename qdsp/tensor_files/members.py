@@ -1,0 +1,115 @@
+"""Which members of a folder, an archive or a header belong to which tensor."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from qdsp.errors import FormatError
+from qdsp.tensor_files.sources import Group, Reader, Request
+from qdsp.tensor_files.values import Values
+
+_LAYER = re.compile(r"(?<![a-z])(?:layer|op)_?([0-9]{1,9})(?![0-9])", re.IGNORECASE)
+_ROLE_WORDS = {
+    "label": re.compile(r"labels?(?![a-z])", re.IGNORECASE),
+    "layer": _LAYER,
+    "input": re.compile(r"input", re.IGNORECASE),
+    "output": re.compile(r"output|expected", re.IGNORECASE),
+}
+_NAMES_SHOWN = 8
+
+
+def role_of(name: str) -> str | None:
+    """What a member's name says that it is: label, layer, input or output."""
+    return next((role for role, word in _ROLE_WORDS.items() if word.search(name)), None)
+
+
+def layer_of(name: str) -> int | None:
+    found = _LAYER.search(name)
+    return int(found[1]) if found else None
+
+
+def gather(source: Group | Reader, request: Request, index: int, count: int) -> Iterator[Values]:
+    """The values for tensor `index` of `count`, in the order of their samples."""
+    if not isinstance(source, Group):
+        if count > 1:
+            raise FormatError(
+                f"the model has {count} {request.role}s, and this is one array; give a .npz or a "
+                f"folder with {request.role}_0 to {request.role}_{count - 1}"
+            )
+        yield source(request)
+        return
+    if count == 1:
+        names = _for_only_tensor(source, request)
+    elif names := _for_one_of_several(source, request, index, count):
+        index, count = 0, 1
+    else:
+        names = _holders_of_whole_samples(source, request, index)
+    _check_series(source, names, request)
+    for name in names:
+        yield from gather(source.members[name](), request, index, count)
+
+
+def _for_only_tensor(group: Group, request: Request) -> list[str]:
+    names, role = list(group.members), request.role
+    if not group.is_series:
+        for key in (f"{role}_0", request.tensor.name):
+            if key in group.members:
+                if f"{role}_1" in group.members:
+                    request.notes.append(f"Only {key} was read: the model has one {role}.")
+                return [key]
+    chosen = (
+        [name for name in names if role_of(name) == role]
+        or [name for name in names if _stem(name) == request.tensor.name]
+        or [name for name in names if role_of(name) is None]
+        or (names if len(names) == 1 else [])
+    )
+    if len(chosen) == 1 or (chosen and group.is_series):
+        return chosen
+    raise _not_found(group, "labels" if role == "label" else f"{role}_0")
+
+
+def _for_one_of_several(group: Group, request: Request, index: int, count: int) -> list[str]:
+    key = f"{request.role}_{index}"
+    for exact in (key, request.tensor.name):
+        if exact in group.members:
+            return [exact]
+    mention = re.compile(rf"{request.role}_?{index}(?![0-9])", re.IGNORECASE)
+    names = [name for name in group.members if mention.search(name)]
+    names = names or [name for name in group.members if _stem(name) == request.tensor.name]
+    # np.savez names its positional arguments so.
+    if not names and list(group.members) == [f"arr_{k}" for k in range(count)]:
+        return [f"arr_{index}"]
+    return names
+
+
+def _holders_of_whole_samples(group: Group, request: Request, index: int) -> list[str]:
+    """Folders or archives, each of which holds all the tensors of some samples."""
+    names = [name for name in group.members if role_of(name) is None]
+    if not (group.is_series and names and isinstance(group.members[names[0]](), Group)):
+        raise _not_found(group, f"{request.role}_{index}")
+    return names
+
+
+def _check_series(group: Group, names: Sequence[str], request: Request) -> None:
+    if len({_stem(name) for name in names}) < len(names):
+        raise FormatError(
+            f"{group.where} holds the same name in several formats ({_listed(names)}); keep one "
+            "format, or name one file"
+        )
+    if group.is_series and len(group.members) > 1:
+        request.notes.append(f"Read in this order: {_listed(names)}.")
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"\.[A-Za-z]+$", "", name)
+
+
+def _listed(names: Sequence[str]) -> str:
+    if len(names) > _NAMES_SHOWN:
+        return f"{', '.join(names[:3])}, ..., {names[-1]} ({len(names):,} in all)"
+    return ", ".join(names) or "no tensor file"
+
+
+def _not_found(group: Group, key: str) -> FormatError:
+    return FormatError(
+        f"{group.where} holds {_listed(list(group.members))}; name the one to use {key}"
+    )

@@ -1,0 +1,1 @@
+"""Tensors as text: tables, logs, hex dumps and lists in brackets."""
