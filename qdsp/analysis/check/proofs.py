@@ -12,8 +12,8 @@ from qdsp.analysis.check.witnesses import Inputs, aimed, confirm, corners, has_c
 from qdsp.model.network import Network, Node
 from qdsp.ops.executorch.geometry import pair
 from qdsp.planner.convolution import Convolution
-from qdsp.planner.multipliers import derive
 from qdsp.planner.events import Event
+from qdsp.planner.multipliers import derive
 from qdsp.planner.probes import Accumulation
 from qdsp.registry import Resolution
 from qdsp.tensor import Array
