@@ -8,6 +8,10 @@ MAX_RANK = 8
 MAX_LAYERS = 20_000
 # Time steps of an LSTM, or matrices of a batched product: each is planned on its own.
 MAX_UNROLLED = 8192
+# Of one WHILE, each time that it is reached.
+MAX_ITERATIONS = 1_000_000
+# Window cells that one layer visits for a sample, counting 16 channels as one. About ten seconds.
+MAX_WINDOW_CELLS = 1 << 33
 MAX_TENSORS = 200_000
 # A tensor file that is text, or comes through a pipe, is read whole.
 MAX_TEXT_BYTES = 1 << 27

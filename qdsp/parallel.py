@@ -2,9 +2,10 @@
 
 import functools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from qdsp.errors import whole_number
@@ -13,6 +14,20 @@ Result = TypeVar("Result")
 _MOST_THREADS = 1024
 # So that a thread that starts late, or runs on a slower core, holds the others up little.
 PIECES_PER_THREAD = 6
+
+
+class _PoolThread(threading.local):
+    # Set once nobody waits any more for what this thread is working on.
+    abandoned = threading.Event()
+
+
+_this_thread = _PoolThread()
+
+
+def raise_if_abandoned() -> None:
+    """For long work to call now and then: only the main thread hears Ctrl-C itself."""
+    if _this_thread.abandoned.is_set():
+        raise CancelledError
 
 
 def check_threads(threads: Any) -> None:
@@ -44,6 +59,11 @@ def map_on_threads(
         yield from map(function, items)
         return
     pool, pending = _pool(threads - 1), deque[tuple[Future[Result], Any]]()
+    abandoned = threading.Event()
+
+    def on_pool(item: Any) -> Result:
+        _this_thread.abandoned = abandoned
+        return function(item)
 
     def first_result() -> Result:
         for place, (future, item) in enumerate(list(pending)):
@@ -55,12 +75,13 @@ def map_on_threads(
 
     try:
         for item in items:
-            pending.append((pool.submit(function, item), item))
+            pending.append((pool.submit(on_pool, item), item))
             if len(pending) >= PIECES_PER_THREAD * threads:
                 yield first_result()
         while pending:
             yield first_result()
     finally:
+        abandoned.set()
         wait([future for future, _ in pending if not future.cancel()])
 
 

@@ -41,6 +41,8 @@ class Tensor:
     quantization: Quantization | None = None
     # State keeps its contents from one run to the next, and a layer updates it in place.
     is_state: bool = False
+    # What state holds when the model is newly loaded, broadcast to its shape. None is 0.
+    initial: Array | None = field(default=None, repr=False, kw_only=True)
     # A view has no storage: it is the bytes of another tensor, from an offset on.
     view_of: "tuple[Tensor, int] | None" = field(default=None, repr=False)
     # What plans derive from a constant and may share, such as its packed form.

@@ -71,7 +71,7 @@ def test_each_set_compiles_to_its_instruction(isa):
 
 
 def test_an_unknown_set_lists_the_usable_ones():
-    command = [sys.executable, "-c", "import qdsp.arith.isa"]
+    command = [sys.executable, "-c", "import qdsp.simd.isa"]
     environment = os.environ | {"QDSP_ISA": "mmx"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert "QDSP_ISA is 'mmx'" in done.stderr

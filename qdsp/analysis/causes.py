@@ -14,6 +14,7 @@ import numpy as np
 from qdsp.analysis.replay import LayerProgram, bits_of
 from qdsp.errors import QdspError
 from qdsp.model.network import Network
+from qdsp.planner.control_flow import innermost, with_rules
 from qdsp.registry import Rules
 from qdsp.registry.rules import CAUSES
 from qdsp.tensor import Array
@@ -44,10 +45,15 @@ class Explainer:
 
     def __init__(self, network: Network, first: LayerProgram, second: LayerProgram) -> None:
         self._network, self._sides = network, (first, second)
-        self._rules = rules = [_in_effect(side.resolution.rules) for side in self._sides]
-        differing = (name for name in CAUSES if getattr(rules[0], name) != getattr(rules[1], name))
+        # A layer that runs other layers has a set of rules for each of those.
+        self._rules = rules = [
+            tuple(_in_effect(part.rules) for part in innermost(side.resolution))
+            for side in self._sides
+        ]
+        pairs = list(zip(*rules, strict=True))
+        differing = (n for n in CAUSES if any(getattr(a, n) != getattr(b, n) for a, b in pairs))
         self._causes = tuple(dict.fromkeys(CAUSES[name] for name in differing))
-        self._mixtures: dict[Rules, LayerProgram | None] = dict(
+        self._mixtures: dict[tuple[Rules, ...], LayerProgram | None] = dict(
             zip(rules, self._sides, strict=True)
         )
 
@@ -97,15 +103,18 @@ class Explainer:
 
     def _mixture(self, side: int, causes: Causes) -> LayerProgram | None:
         """None if the layer's arguments cannot be used under those rules."""
-        own, other = self._sides[side], self._rules[1 - side]
-        taken = {name: getattr(other, name) for name in CAUSES if CAUSES[name] in causes}
-        mixed = replace(own.resolution, rules=replace(self._rules[side], **taken))
-        if mixed.rules not in self._mixtures:
+        own, names = self._sides[side], [name for name in CAUSES if CAUSES[name] in causes]
+        mixed = tuple(
+            replace(rules, **{name: getattr(other, name) for name in names})
+            for rules, other in zip(self._rules[side], self._rules[1 - side], strict=True)
+        )
+        if mixed not in self._mixtures:
+            resolution = with_rules(own.resolution, iter(mixed))
             try:
-                self._mixtures[mixed.rules] = LayerProgram(self._network, own.node, mixed)
+                self._mixtures[mixed] = LayerProgram(self._network, own.node, resolution)
             except QdspError:
-                self._mixtures[mixed.rules] = None
-        return self._mixtures[mixed.rules]
+                self._mixtures[mixed] = None
+        return self._mixtures[mixed]
 
 
 def _in_effect(rules: Rules) -> Rules:

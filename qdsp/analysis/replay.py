@@ -4,15 +4,17 @@ Every array here has the sample as its first axis.
 """
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from qdsp.model.model import fresh_state
-from qdsp.model.network import Network, Node
-from qdsp.native.program import Program
-from qdsp.registry import Resolution
+from qdsp.model.network import Network
+from qdsp.planner.events import Executable
+from qdsp.planner.layers import Node, Resolved
+from qdsp.planner.layout import copy
+from qdsp.planner.plan import Computation
+from qdsp.registry import Call, Resolution, Rules
 from qdsp.tensor import Array, Tensor
 
 _CHUNK_BYTES = 2 << 20
@@ -42,7 +44,7 @@ class LayerProgram:
         self.executable, self.fingerprint = plan.executable(), plan.fingerprint()
         probes = (getattr(note, "probe", None) for note in plan.notes)
         self.probes = sorted(filter(None, probes), key=lambda probe: probe.slot)
-        self._network, self._modes, self._magnitudes = network, modes, plan.magnitudes
+        self._magnitudes = plan.magnitudes
 
     def run(self, reads: Sequence[Array], count: int) -> Run:
         """Each sample brings its own state, which is left as it is."""
@@ -54,24 +56,6 @@ class LayerProgram:
         self.executable.occurred(counters)
         states = [arrays[tensor] for tensor in self.node.states]
         return Run(list(reads), outputs, states, probes, counters, self._headroom(counters))
-
-    def run_in_order(self, values: "Activations", state: Mapping[Tensor, Array]) -> Run:
-        """Each sample finds the state that the one before it left. `state` is advanced."""
-        node, count = self.node, values.count
-        reads = {tensor: values[tensor] for tensor in node.reads if not tensor.is_state}
-        outputs = [np.empty((count, *t.shape), t.dtype) for t in node.call.outputs]
-        # The state before the first sample, and after each.
-        history = {t: np.repeat(state[t][None], count + 1, axis=0) for t in node.states}
-        after, carried = [array[1:] for array in history.values()], [state[t] for t in history]
-        counters = self._sequence.run([*reads.values(), *outputs, *after, *carried], count)
-        reads |= {tensor: array[:-1] for tensor, array in history.items()}
-        found = [reads[tensor] for tensor in node.reads]
-        return Run(found, outputs, after, [], counters, self._headroom(counters))
-
-    @functools.cached_property
-    def _sequence(self) -> Program:
-        """Its counters lie as those of `executable` do."""
-        return self._network.plan_sequence(self.node, self.resolution, **self._modes).finish()
 
     def _headroom(self, counters: list[int] | None) -> int | None:
         used = ((counters[t.offset // 8] if counters else 0, bits) for t, bits in self._magnitudes)
@@ -97,34 +81,64 @@ class Activations(dict[Tensor, Array]):
 
 
 class LayerRunner:
-    """A program for each layer, and the state that they carry from one chunk to the next."""
+    """A program for each layer, and the state that they carry from one chunk to the next.
+
+    Layers that share state must take turns sample by sample. So a network with state first runs
+    whole, recording the state that each layer finds; after that, any layer can be replayed alone.
+    """
 
     def __init__(self, network: Network, programs: Sequence[LayerProgram]) -> None:
         self.programs = programs
-        self._state = dict(zip(network.states, fresh_state(network), strict=True))
+        self._network, self._state = network, network.state.fresh()
 
     def run(self, values: Activations, layers: slice = slice(None)) -> list[Run]:
-        """Run those layers, and put their outputs in `values`."""
-        runs = []
+        """Run those layers, and put their outputs in `values`. With state, give all layers."""
+        has_state, runs = bool(self._network.state.tensors), []
+        if has_state:
+            self.run_whole(values)
         for program in self.programs[layers]:
             node = program.node
-            if node.states:
-                runs.append(program.run_in_order(values, self._state))
-            else:
-                runs.append(program.run([values[tensor] for tensor in node.reads], values.count))
-            values.update(zip(node.call.outputs, runs[-1].outputs, strict=True))
-            values.update(zip(node.states, runs[-1].states, strict=True))
+            found = self._snapshots.get(node, {})
+            runs.append(program.run([values[found.get(t, t)] for t in node.reads], values.count))
+            if not has_state:
+                values.update(zip(node.call.outputs, runs[-1].outputs, strict=True))
         return runs
+
+    def run_whole(self, values: Activations) -> None:
+        """Put every layer's outputs in `values` with one native run, which replays nothing."""
+        tensors, executable = self._whole
+        inputs = [values[tensor] for tensor in self._network.graph.inputs]
+        results = [np.empty((values.count, *t.shape), t.dtype) for t in tensors]
+        executable.occurred(executable.program.run([*inputs, *results, *self._state], values.count))
+        values.update(zip(tensors, results, strict=True))
+
+    @functools.cached_property
+    def _snapshots(self) -> dict[Node, dict[Tensor, Tensor]]:
+        """For each layer and each of its states, a tensor that holds what the layer found."""
+        nodes = (program.node for program in self.programs)
+        return {node: {t: Tensor(t.shape, t.dtype) for t in node.states} for node in nodes}
+
+    @functools.cached_property
+    def _whole(self) -> tuple[list[Tensor], Executable]:
+        layers: list[Resolved] = []
+        for program in self.programs:
+            layers += (_copying(*pair) for pair in self._snapshots[program.node].items())
+            layers.append((program.node, program.resolution))
+        tensors = [tensor for node, _ in layers for tensor in node.call.outputs]
+        tensors += (tensor for tensor in self._network.graph.outputs if tensor.is_state)
+        return tensors, self._network.plan_resolved(layers, tensors).executable()
+
+
+def _copying(state: Tensor, snapshot: Tensor) -> Resolved:
+    computation = Computation(snapshot, lambda plan, out: copy(plan, plan[state], out))
+    node = Node(Call("snapshot", "tflite", {}, (snapshot,)), computation, (state,), "a snapshot")
+    return node, Resolution("a copy", "definition", Rules())
 
 
 def chunk_size(network: Network) -> int:
     """It depends on the network alone, so that sums come out the same on any workers."""
-    states = [tensor for node in network.nodes for tensor in node.states]
-    if len(states) > len(network.states):
-        # Layers that share a state must take turns sample by sample.
-        return 1
-    outputs = (tensor for node in network.nodes for tensor in node.call.outputs)
-    sample_bytes = sum(tensor.nbytes for tensor in (*network.graph.inputs, *outputs, *states))
+    held = (tensor for node in network.nodes for tensor in (*node.call.outputs, *node.states))
+    sample_bytes = sum(tensor.nbytes for tensor in (*network.graph.inputs, *held))
     return max(1, min(_CHUNK_BYTES // max(sample_bytes, 1), _CHUNK_SAMPLES))
 
 

@@ -20,7 +20,7 @@ def executor_at(address: str | None, model: Model) -> Iterator[Executor | None]:
     """The cluster's executor, or None if the work stays in this process."""
     if address is not None and not address.strip():
         raise QdspValueError("--scheduler is empty; give an address such as tcp://HOST:8786")
-    if address is not None and network_of(model).states:
+    if address is not None and network_of(model).state.carried:
         note(["The model keeps state, so its samples run here in order, not on the cluster."])
         address = None
     if address is None:

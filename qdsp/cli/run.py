@@ -10,7 +10,8 @@ from qdsp.cli.paths import check_writable
 from qdsp.cli.provenance import provenance
 from qdsp.formats.load import load
 from qdsp.model.inputs import Batch
-from qdsp.model.model import network_of, stream
+from qdsp.model.model import network_of, runner_of
+from qdsp.model.workers import Workers
 from qdsp.registry import get_backend
 from qdsp.report.terminal import progress_bar
 from qdsp.tensor import Array
@@ -31,7 +32,7 @@ def main(args: Namespace) -> int:
     note((*samples.notes, *provenance(model, backend)))
     with executor_at(args.scheduler, model) as executor:
         batch = Batch(model.inputs, samples.arrays)
-        chunks = stream(model, batch, backend, args.threads, executor)
+        chunks = runner_of(model, backend).stream(batch, Workers.checked(args.threads, executor))
         if args.output is not None:
             with progress_bar("Running") as progress:
                 shown = _with_progress(chunks, progress, samples.count)

@@ -23,6 +23,8 @@ class Layer:
     overload: str = field(default="", repr=False)
     # ExecuTorch's type suffix: "asym8s", "depthwise_asym8sxsym8s_asym8s".
     suffix: str = field(default="", repr=False)
+    # What it runs, as IF and WHILE do. Its operator gets them, checked, as `subprograms`.
+    subgraphs: "tuple[Graph, ...]" = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Checks the arrays that users give a model, one sample or many."""
 
 import contextlib
+import copy
 import mmap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -81,6 +82,12 @@ class Batch:
         if len(set(counts)) != 1:
             raise QdspValueError(f"the inputs have {counts} samples; give each the same number")
         self.count: int = counts[0]
+
+    def first(self, count: int) -> "Batch":
+        """At most that many samples."""
+        part = copy.copy(self)
+        part.count = min(count, self.count)
+        return part
 
     def read(self, rows: slice) -> list[Array]:
         """Those samples of each input, as [sample, *shape]."""

@@ -1,9 +1,11 @@
 """The model that users hold."""
 
+import contextlib
+import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +15,11 @@ from qdsp.errors import QdspIndexError, QdspTypeError
 from qdsp.model.graph import Graph
 from qdsp.model.inputs import Batch, check_count, one_sample
 from qdsp.model.network import Network
+from qdsp.model.runner import Runner
 from qdsp.model.workers import Workers
-from qdsp.planner.events import Executable, add_counters
 from qdsp.registry import Backend, BackendLike, Options, Resolution
 from qdsp.registry.backend import current_backend
 from qdsp.tensor import Array, Tensor
-
-# A chunk of samples is at most this large, so that memory stays flat and Ctrl-C is heard.
-_CHUNK_BYTES = 1 << 20
-_CHUNK_SAMPLES = 256
 
 
 class Trace(Sequence[Any]):
@@ -51,9 +49,11 @@ class Model:
         self._path: str | None = None
         self.inputs, self.outputs, self.layers = graph.inputs, graph.outputs, graph.layers
         self._network = Network(graph, defaults)
-        self._prepared: dict[Any, Executable] = {}
+        self._runners: dict[Any, Runner] = {}
+        # A run works on a copy and stores it at its end, so one that fails changes nothing.
         self._states: dict[str, list[Array]] = {}
-        self._state_lock = threading.Lock()
+        self._state_lock = threading.RLock()
+        _models.add(self)
 
     def run(self, *inputs: ArrayLike, backend: BackendLike = None) -> Any:
         """Run one sample, with one argument per input. Returns one array, or a tuple of them."""
@@ -65,17 +65,24 @@ class Model:
         backend: BackendLike = None,
         threads: int = 1,
         executor: Executor | None = None,
+        independent: bool = False,
     ) -> Any:
         """Run many samples, along the first axis, on `threads` or on an `executor`.
 
         An input may also be an iterable of chunks. A model with state takes the samples in order,
-        on the calling thread.
+        as one stream, on the calling thread. With `independent`, each sample starts from fresh
+        state instead, and the model's own state is left alone.
         """
-        batch = Batch(self.inputs, inputs)
+        batch, workers = Batch(self.inputs, inputs), Workers.checked(threads, executor)
+        runner = self._runner(current_backend(backend), self.outputs, independent)
         results = [np.empty((batch.count, *t.shape), t.dtype) for t in self.outputs]
-        for rows, chunk in stream(self, batch, current_backend(backend), threads, executor):
-            for result, part in zip(results, chunk, strict=True):
-                result[rows] = part
+        with self._state_lock if runner.network.state.carried else contextlib.nullcontext():
+            state = self._state_copy(runner)
+            for rows, chunk in runner.stream(batch, workers, state=state):
+                for result, part in zip(results, chunk, strict=True):
+                    result[rows] = part
+            if state:
+                self._states[runner.configuration] = state
         return _unwrap(results)
 
     def trace(self, *inputs: ArrayLike, backend: BackendLike = None) -> Trace:
@@ -93,7 +100,7 @@ class Model:
         )
 
     def reset(self) -> None:
-        """Clear the state, which is kept per backend configuration, on all of them."""
+        """Return to the state of a newly loaded model, on every backend: each keeps its own."""
         with self._state_lock:
             self._states.clear()
 
@@ -101,36 +108,36 @@ class Model:
         """Per layer: the function that it stands for, the evidence, and any defects met."""
         return self._network.resolve(current_backend(backend))
 
-    def _prepare(self, backend: Backend, outputs: tuple[Tensor, ...]) -> Executable:
-        key = (backend.key, outputs)
-        found = self._prepared.get(key)
+    def _runner(
+        self, backend: Backend, outputs: tuple[Tensor, ...], independent: bool = False
+    ) -> Runner:
+        key = (backend.key, outputs, independent)
+        found = self._runners.get(key)
         if found is None:
-            found = self._prepared[key] = self._network.plan(backend, outputs).executable()
+            network = self._network.independent(independent)
+            found = self._runners[key] = Runner(network, backend, outputs)
         return found
+
+    def _state_copy(self, runner: Runner) -> list[Array]:
+        layout = runner.network.state
+        kept = self._states.get(runner.configuration) if layout.carried else None
+        return [kept[0].copy()] if kept else layout.fresh()
 
     def _run_one(
         self, inputs: Sequence[Any], backend: Backend, outputs: tuple[Tensor, ...]
     ) -> list[Array]:
         check_count(self.inputs, inputs)
         arrays = list(map(one_sample, range(len(inputs)), self.inputs, inputs))
-        executable = self._prepare(backend, outputs)
+        runner = self._runner(backend, outputs)
         results = [np.empty(tensor.shape, tensor.dtype) for tensor in outputs]
-        counters = self._execute(executable, backend, arrays + results, 1)
-        if counters or executable.warnings:
-            executable.report(counters)
-        return results
-
-    def _execute(
-        self, executable: Executable, backend: Backend, arrays: list[Array], samples: int
-    ) -> list[int] | None:
-        network = self._network
-        if not network.states:
-            return executable.program.run(arrays, samples)
+        if not self._network.state.carried:
+            runner.executable.run(arrays + results)
+            return results
         with self._state_lock:
-            key = backend.spelled_out(network.defaults)
-            if key not in self._states:
-                self._states[key] = fresh_state(network)
-            return executable.program.run(arrays + self._states[key], samples)
+            state = self._state_copy(runner)
+            runner.executable.run(arrays + results + state)
+            self._states[runner.configuration] = state
+        return results
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with fresh state."""
@@ -163,42 +170,22 @@ def path_of(model: Model) -> str | None:
     return model._path
 
 
-def fresh_state(network: Network) -> list[Array]:
-    """As TFLite Micro starts it: int8 state at its zero point, any other at 0."""
-    return [
-        np.full(t.shape, (t.zero_point or 0) if t.dtype == np.int8 else 0, t.dtype)
-        for t in network.states
-    ]
+def runner_of(model: Model, backend: Backend, independent: bool = False) -> Runner:
+    """For the model's outputs. It is planned once, and knows nothing of the model's own state."""
+    return model._runner(backend, model.outputs, independent)
 
 
-def stream(
-    model: Model,
-    batch: Batch,
-    backend: Backend,
-    threads: int = 1,
-    executor: Executor | None = None,
-) -> Iterator[tuple[slice, list[Array]]]:
-    """The outputs, chunk by chunk and in order. Warnings come once, at the end."""
-    workers = Workers.checked(threads, executor, in_order=bool(model._network.states))
-    executable = model._prepare(backend, model.outputs)
-    sample_bytes = sum(tensor.nbytes for tensor in (*model.inputs, *model.outputs))
-    share = batch.count // workers.chunks_wanted
-    size = max(1, min(_CHUNK_BYTES // max(sample_bytes, 1), _CHUNK_SAMPLES, share))
-    total = None
-    for rows, (results, counters) in workers.map(partial(_run_chunk, model, backend), batch, size):
-        executable.occurred(counters)
-        total = add_counters(total, counters)
-        yield rows, results
-    executable.report(total)
+_models: "weakref.WeakSet[Model]" = weakref.WeakSet()
 
 
-def _run_chunk(
-    model: Model, backend: Backend, rows: slice, inputs: list[Array]
-) -> tuple[list[Array], list[int] | None]:
-    count = rows.stop - rows.start
-    results = [np.empty((count, *t.shape), t.dtype) for t in model.outputs]
-    executable = model._prepare(backend, model.outputs)
-    return results, model._execute(executable, backend, inputs + results, count)
+def _free_locks() -> None:
+    """A forked child has none of the threads that held them."""
+    for model in _models:
+        model._state_lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_locks)
 
 
 def _unwrap(arrays: list[Array]) -> Any:

@@ -1,84 +1,95 @@
 """A graph whose every layer has been checked by its operator, ready to plan for any backend."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from qdsp.errors import FormatError, QdspError, UnsupportedError, naming, require
 from qdsp.model.graph import Graph, Layer
-from qdsp.native.arguments import Buffer
 from qdsp.ops.catalog import check_overrides, operators
 from qdsp.ops.definition import Operator
-from qdsp.planner.layout import copy
-from qdsp.planner.plan import Computation, Plan
+from qdsp.planner.control_flow import Subprogram
+from qdsp.planner.layers import Node, Resolved, plan_layers, tensors_in
+from qdsp.planner.plan import Plan
+from qdsp.planner.state import StateLayout
 from qdsp.registry import Backend, Call, Options, Resolution, Rules
 from qdsp.tensor import Tensor
 
 _FOLDED = Resolution("a constant", "definition", Rules())
 
 
-@dataclass(frozen=True, eq=False)
-class Node:
-    call: Call
-    computation: Computation
-    # The tensors that it reads and that are not constants, state included.
-    reads: tuple[Tensor, ...]
-    # Whether it only moves data, so that no target can change its result.
-    moves_only: bool
-
-    @property
-    def folded(self) -> bool:
-        """Whether its outputs were computed at load."""
-        return self.moves_only and not self.reads
-
-    @property
-    def states(self) -> list[Tensor]:
-        return [tensor for tensor in self.reads if tensor.is_state]
-
-    @property
-    def label(self) -> str:
-        return f"layer {self.call.index} ({self.call.op})"
-
-
 class Network:
     def __init__(self, graph: Graph, defaults: Options) -> None:
         self.graph, self.defaults = graph, defaults
-        self.nodes: list[Node] = []
         # From a tensor that was computed at load to its constant twin.
         self._constants: dict[Tensor, Tensor] = {}
-        known, problems = operators(graph.runtime), []
-        for layer in graph.layers:
-            try:
-                with naming(f"layer {layer.index} ({layer.op})"):
-                    self.nodes.append(self._check(layer, known.get(layer.op)))
-            except QdspError as error:
-                problems.append(error)
+        self._subprograms: dict[Graph, Subprogram] = {}
+        problems: list[QdspError] = []
+        self.nodes = self._check_all(graph, None, problems)
         if problems:
             unsupported = any(isinstance(error, UnsupportedError) for error in problems)
             lines = "".join(f"\n  {error}" for error in problems)
             raise (UnsupportedError if unsupported else FormatError)(
                 f"qdsp cannot run {len(problems)} of its {len(graph.layers)} layers:{lines}"
             )
-        read = dict.fromkeys(tensor for node in self.nodes for tensor in node.reads)
-        self.states = tuple(tensor for tensor in read if tensor.is_state)
+        self.state = StateLayout([*dict.fromkeys(t for node in self.nodes for t in node.states)])
 
-    def _check(self, layer: Layer, operator: Operator | None) -> Node:
+    def independent(self, independent: bool = True) -> "Network":
+        """The same network, with fresh state for every sample if `independent`."""
+        if not (independent and self.state.carried):
+            return self
+        twin = object.__new__(Network)
+        vars(twin).update(vars(self), state=StateLayout(self.state.tensors, carried=False))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (self.graph, self.defaults, not self.state.carried)
+
+    def _check_all(
+        self, graph: Graph, outer: Layer | None, problems: list[QdspError]
+    ) -> list[Node]:
+        """`outer` is the layer of the main graph that runs this one, if it is a subgraph."""
+        known, nodes = operators(graph.runtime), []
+        for layer in graph.layers:
+            label, before = f"layer {layer.index} ({layer.op})", len(problems)
+            label = f"{label} inside layer {outer.index}" if outer else label
+            inner = [self._subprogram(sub, outer or layer, problems) for sub in layer.subgraphs]
+            if len(problems) > before:
+                continue
+            # An override for a layer's number also holds for all that runs inside it.
+            layer = replace(layer, index=outer.index) if outer else layer
+            try:
+                with naming(label):
+                    nodes.append(self._check(layer, known.get(layer.op), label, inner))
+            except QdspError as error:
+                problems.append(error)
+        return nodes
+
+    def _subprogram(self, graph: Graph, outer: Layer, problems: list[QdspError]) -> Subprogram:
+        """Made once, since a layer has one state however many others run its subgraph."""
+        if graph not in self._subprograms:
+            nodes = tuple(n for n in self._check_all(graph, outer, problems) if not n.folded)
+            self._subprograms[graph] = Subprogram(nodes, graph.inputs, self.settled(graph.outputs))
+        return self._subprograms[graph]
+
+    def _check(
+        self, layer: Layer, operator: Operator | None, label: str, inner: Sequence[Subprogram]
+    ) -> Node:
         if operator is None:
             raise UnsupportedError("the operator is not supported; export the model without it")
-        args = self.settled(layer.args)
-        named, computation = operator.bind(args, layer.options, layer.overload, layer.outputs)
+        args, options = self.settled(layer.args), {**layer.options, "subprograms": inner}
+        named, computation = operator.bind(args, options, layer.overload, layer.outputs)
         declared, computed = _describe(layer.outputs), _describe(computation.outputs)
         require(declared == computed, f"its output is {declared}, but its inputs give {computed}")
         where = (layer.index, layer.overload, layer.suffix, self.defaults)
         call = Call(layer.op, operator.runtime, named, layer.outputs, *where)
-        reads = tuple(dict.fromkeys(t for t in tensors_in(args) if t.value is None))
-        node = Node(call, computation, reads, operator.moves_only)
-        if node.folded:
+        read = (t for t in (*tensors_in(args), *computation.states) if t.value is None)
+        node = Node(call, computation, tuple(dict.fromkeys(read)), label, operator.moves_only)
+        if node.folded and layer.outputs:
             values = [np.empty(tensor.shape, tensor.dtype) for tensor in layer.outputs]
-            plan = self._plan([(node, _FOLDED)], (), layer.outputs)
-            plan.executable().run(values)
+            plan_layers([(node, _FOLDED)], (), layer.outputs).executable().run(values)
             for tensor, value in zip(layer.outputs, values, strict=True):
                 self._constants[tensor] = replace(tensor, value=value)
         return node
@@ -101,75 +112,24 @@ class Network:
         return [node.computation.resolve(node.call, backend) for node in self.nodes]
 
     def plan(self, backend: Backend, outputs: Sequence[Tensor]) -> Plan:
-        """The whole model. Its arrays are the inputs, `outputs`, then the state.
+        """The whole model. Its arrays are the inputs, `outputs`, and `state.fresh()`."""
+        return self.plan_resolved(zip(self.nodes, self.resolve(backend), strict=True), outputs)
 
-        `outputs` may be any tensors. A state among them is copied after each sample.
-        """
-        steps = zip(self.nodes, self.resolve(backend), strict=True)
-        live = [(node, resolution) for node, resolution in steps if not node.folded]
-        return self._plan(live, self.graph.inputs, outputs, self.states)
+    def plan_resolved(self, layers: Iterable[Resolved], outputs: Sequence[Tensor]) -> Plan:
+        """`plan` for analyses, which give layers other rules or put in layers of their own."""
+        live = [(node, resolution) for node, resolution in layers if not node.folded]
+        return plan_layers(live, self.graph.inputs, self.settled(tuple(outputs)), self.state)
 
     def plan_layer(self, node: Node, resolution: Resolution, **modes: bool) -> Plan:
         """One layer. Its arrays are `node.reads`, its outputs, then any probes.
 
         Every sample brings its own state here, which the run overwrites. `modes` are Plan's.
         """
-        return self._plan([(node, resolution)], node.reads, node.call.outputs, (), **modes)
-
-    def plan_sequence(self, node: Node, resolution: Resolution, **modes: bool) -> Plan:
-        """One layer that carries its state from sample to sample.
-
-        Its arrays are its other reads, its outputs, its state after each sample, then its state.
-        """
-        inputs = [tensor for tensor in node.reads if not tensor.is_state]
-        outputs = (*node.call.outputs, *node.states)
-        return self._plan([(node, resolution)], inputs, outputs, node.states, **modes)
-
-    def _plan(
-        self,
-        steps: Sequence[tuple[Node, Resolution]],
-        inputs: Sequence[Tensor],
-        outputs: Sequence[Tensor],
-        states: Sequence[Tensor] = (),
-        **modes: bool,
-    ) -> Plan:
-        plan = Plan(**modes)
-        plan.operands |= {tensor: plan.array(tensor.shape, tensor.dtype) for tensor in inputs}
-        results = [(tensor, plan.array(tensor.shape, tensor.dtype)) for tensor in outputs]
-        plan.operands |= {t: plan.array(t.shape, t.dtype, per_sample=False) for t in states}
-        homes = dict(results)
-        last_use = {
-            _storage(t): node for node, _ in steps for t in (*node.call.outputs, *node.reads)
-        }
-        kept = {_storage(tensor) for tensor in outputs}
-        borrowed: dict[Tensor, Buffer] = {}
-        for node, resolution in steps:
-            for tensor in node.call.outputs:
-                if tensor not in homes:
-                    borrowed[tensor] = plan.scratch(tensor.shape, tensor.dtype)
-                plan.operands[tensor] = homes.get(tensor) or borrowed[tensor]
-            with naming(node.label):
-                plan.add(node.call, node.computation, resolution, node.label)
-            for tensor in map(_storage, (*node.reads, *node.call.outputs)):
-                if tensor in borrowed and last_use[tensor] is node and tensor not in kept:
-                    plan.release(borrowed.pop(tensor))
-        for tensor, home in results:
-            source = plan[tensor if tensor in plan.operands else self.settled(tensor)]
-            if source is not home:
-                copy(plan, source, home)
-        return plan
+        return plan_layers([(node, resolution)], node.reads, node.call.outputs, None, **modes)
 
 
-def _storage(tensor: Tensor) -> Tensor:
-    return tensor.view_of[0] if tensor.view_of else tensor
-
-
-def tensors_in(items: tuple[Any, ...]) -> Iterator[Tensor]:
-    for item in items:
-        if isinstance(item, tuple):
-            yield from tensors_in(item)
-        elif isinstance(item, Tensor):
-            yield item
+def _rebuild(graph: Graph, defaults: Options, independent: bool) -> Network:
+    return Network(graph, defaults).independent(independent)
 
 
 def _describe(tensors: Sequence[Tensor]) -> str:

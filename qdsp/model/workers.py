@@ -7,7 +7,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from qdsp.errors import QdspTypeError, QdspValueError
+import qdsp
+from qdsp.errors import QdspTypeError, QdspValueError, require
 from qdsp.model.inputs import Batch
 from qdsp.ops.direct.arrays import as_array
 from qdsp.parallel import PIECES_PER_THREAD, check_threads, map_in_order, map_on_threads
@@ -27,7 +28,7 @@ class Workers:
     executor: Executor | None = None
 
     @classmethod
-    def checked(cls, threads: Any, executor: Any, *, in_order: bool) -> "Workers":
+    def checked(cls, threads: Any, executor: Any, *, in_order: bool = False) -> "Workers":
         """With `in_order` each chunk needs the one before it, so the calling thread takes all."""
         check_threads(threads)
         if executor is not None and not isinstance(executor, Executor):
@@ -60,10 +61,15 @@ class Workers:
 class _Task:
     """A job that is pickled once, and that each process unpickles and prepares once."""
 
-    def __init__(self, job: Job[Any] | None, parcel: bytes = b"") -> None:
-        self._job, self._parcel = job, parcel
+    def __init__(self, job: Job[Any] | None, parcel: bytes = b"", version: str = "") -> None:
+        self._job, self._parcel, self._version = job, parcel, version or qdsp.__version__
 
     def __call__(self, item: tuple[slice, list[Array]]) -> tuple[slice, Any]:
+        require(
+            self._version == qdsp.__version__,
+            f"a worker has qdsp {qdsp.__version__}, which may compute other bits; install qdsp "
+            f"{self._version} there",
+        )
         # Opened here and not on arrival, so that an error reaches the caller and spares the pool.
         job = self._job or _open(self._parcel)
         rows, inputs = item
@@ -72,7 +78,7 @@ class _Task:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._parcel = self._parcel or pickle.dumps(self._job)
-        return _Task, (None, self._parcel)
+        return _Task, (None, self._parcel, self._version)
 
 
 @functools.lru_cache(_KEPT_JOBS)

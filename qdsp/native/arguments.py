@@ -70,18 +70,22 @@ def aligned_empty(shape: Shape, dtype: Any) -> Array:
     return memory[first : first + size].view(dtype).reshape(shape)
 
 
+def locate(operand: Operand, constants: list[Array]) -> tuple[int, int]:
+    """Its slot and offset. A constant joins `constants`, which keeps it alive."""
+    if isinstance(operand, Buffer):
+        return operand.slot, operand.offset
+    flags = operand.flags
+    constants.append(operand if flags.c_contiguous and flags.aligned else operand.copy())
+    return CONSTANTS, constants[-1].ctypes.data
+
+
 def flatten(value: Any, words: list[int], constants: list[Array]) -> Any:
     """Append `value` as Numba's calling convention orders it, and describe its type.
 
     Arrays reach kernels flat. A pointer takes two words, a slot and an offset.
     """
     if isinstance(value, Buffer | np.ndarray):
-        if isinstance(value, Buffer):
-            slot, offset = value.slot, value.offset
-        else:
-            flags = value.flags
-            constants.append(value if flags.c_contiguous and flags.aligned else value.copy())
-            slot, offset = CONSTANTS, constants[-1].ctypes.data
+        slot, offset = locate(value, constants)
         size, itemsize = value.size, value.dtype.itemsize
         # Null owner and parent, then the count, item size, data, shape and stride.
         words += (0, 0, 0, 0, size, itemsize, slot, offset, size, itemsize)

@@ -1,22 +1,22 @@
 """Collects kernel calls and lays out the memory between them."""
 
 import contextlib
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from qdsp.native.arguments import ALIGNMENT, COUNTERS, FIRST_ARRAY, SCRATCH, Buffer, flatten
-from qdsp.native.compiler import entry
+from qdsp.native.arguments import ALIGNMENT, COUNTERS, FIRST_ARRAY, SCRATCH, Buffer
+from qdsp.native.assembler import Assembly
+from qdsp.native.calls import KernelCall, Statement
 from qdsp.native.program import Program
-from qdsp.tensor import Array, Shape
+from qdsp.tensor import Shape
 
 
 class Builder:
     def __init__(self) -> None:
-        self._calls: list[tuple[int, list[int]]] = []
-        self._constants: list[Array] = []
+        # Nothing is compiled before `finish`, so until then a pass may rewrite these.
+        self.statements: list[Statement] = []
         self._strides: list[int] = []
         self._counter_count = 0
         # Start and end of each live scratch buffer.
@@ -57,27 +57,23 @@ class Builder:
         yield
         self._live = before
 
-    def call(self, kernel: Any, *args: Any) -> None:
-        """Append a call. Arguments are buffers, constant arrays, numbers and tuples of those."""
-        words: list[int] = []
-        found = entry(kernel, flatten(args, words, self._constants))
-        self._calls.append((found.adapter, [found.kernel, *words]))
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[list[Statement]]:
+        """Collect what is planned inside in a list of its own, as for the body of a loop."""
+        outer, self.statements = self.statements, []
+        yield self.statements
+        self.statements = outer
+
+    def call(self, kernel: Any, *args: Any, work: int = 0) -> None:
+        self.statements.append(KernelCall(kernel, args, work))
 
     def fingerprint(self) -> bytes:
         """Equal for two builders of this process only if their programs compute the same."""
-        digest = hashlib.sha256(repr(self._strides).encode())
-        # Constants count by their contents, not by where they lie.
-        addresses = {array.ctypes.data for array in self._constants}
-        for _, words in self._calls:
-            digest.update(repr([None if word in addresses else word for word in words]).encode())
-        for array in self._constants:
-            digest.update(array.ravel().view(np.uint8).data)
-        return digest.digest()
+        return repr(self._strides).encode() + Assembly(self.statements).digest()
 
     def finish(self) -> Program:
-        return Program(
-            self._calls, self._constants, self._strides, self._counter_count, self._scratch_bytes
-        )
+        assembly = Assembly(self.statements)
+        return Program(assembly, self._strides, self._counter_count, self._scratch_bytes)
 
 
 def run_now(kernel: Any, *args: Any) -> None:

@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
 
 from qdsp.errors import QdspValueError
+from qdsp.interrupts import signals_deferred
 from qdsp.native import cache
 from qdsp.native.arguments import classes_in, numba_type
 
@@ -42,7 +43,7 @@ def entry(kernel: Any, description: tuple[Any, ...]) -> Entry:
     """The machine code of `kernel` for the argument types that `flatten` described."""
     key = (kernel, description)
     if key not in _entries:
-        with global_compiler_lock:
+        with signals_deferred(), global_compiler_lock:
             if key not in _entries:
                 _entries[key] = _load(*_object_code(kernel, description))
     return _entries[key]

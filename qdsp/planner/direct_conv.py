@@ -41,7 +41,7 @@ def direct_conv(
     kernel = depthwise_sums if depthwise else ordered_sums
     for block, sums in blocks(plan, outputs, POSITIONS, dtype, pipeline, out):
         where = (patches.x, whole_tiles(rows[block], POSITIONS), taps)
-        plan.call(kernel, *where, weights, start, outputs, sums)
+        plan.call(kernel, *where, weights, start, outputs, sums, work=where[1].size * weights.size)
 
 
 def _positions_per_vector(product: Convolution) -> int:

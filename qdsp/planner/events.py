@@ -2,15 +2,18 @@
 
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from qdsp.errors import DeviceWarning, OverflowWarning, QdspIndexError, QdspWarning
+from qdsp.errors import DeviceWarning, OverflowWarning, QdspIndexError, QdspValueError, QdspWarning
 from qdsp.native.program import Program
 from qdsp.tensor import Array
 
-EventKind = Literal["overflow", "shift", "nan", "difference", "squares", "domain", "index"]
+EventKind = Literal[
+    "overflow", "shift", "nan", "difference", "squares", "domain", "index", "endless"
+]
 
 _MESSAGES: dict[EventKind, tuple[type[QdspWarning], str]] = {
     "overflow": (
@@ -43,7 +46,8 @@ class Event:
 
     kind: EventKind
     label: str
-    word: int
+    # Two events that differ only in where they are counted are reported as one.
+    word: int = field(compare=False)
     detail: str
     quiet: bool
 
@@ -59,13 +63,21 @@ class Executable:
         if counters or self.warnings:
             self.report(counters)
 
-    def occurred(self, counters: list[int] | None) -> dict[Event, int]:
-        """The events that a run left above 0. Raises if an index was out of range."""
-        counts = {c: counters[c.word] for c in self.events if counters and counters[c.word]}
-        for event in counts:
-            if event.kind == "index" and counters:
+    def occurred(self, counters: list[int] | None) -> Counter[Event]:
+        """The events that a run left above 0. Raises for a bad index or an endless loop."""
+        counts = Counter[Event]()
+        for event in self.events:
+            if not (counters and counters[event.word]):
+                continue
+            counts[event] += counters[event.word]
+            if event.kind == "index":
                 index = counters[event.word + 1]
                 raise QdspIndexError(f"{event.label}: indices holds {index}; {event.detail}")
+            if event.kind == "endless":
+                raise QdspValueError(
+                    f"{event.label}: the loop had not ended after {event.detail} iterations, "
+                    "which is the limit; check the input and the loop's condition"
+                )
         return counts
 
     def report(self, counters: list[int] | None) -> None:
@@ -73,16 +85,16 @@ class Executable:
             warn(message, category)
 
     def messages(self, counters: list[int] | None) -> Iterator[tuple[str, type[QdspWarning]]]:
-        totals: dict[tuple[EventKind, str, str], int] = {}
-        for event, count in self.occurred(counters).items():
-            if not event.quiet:
-                key = (event.kind, event.label, event.detail)
-                totals[key] = totals.get(key, 0) + count
+        return self.describe(self.occurred(counters))
+
+    def describe(self, counts: Counter[Event]) -> Iterator[tuple[str, type[QdspWarning]]]:
+        """The warnings for what occurred, also in other programs of the same call."""
         for sentence in self.warnings:
             yield sentence, DeviceWarning
-        for (kind, label, detail), count in totals.items():
-            category, message = _MESSAGES[kind]
-            yield f"{label}: {message.format(count=count, detail=detail)}", category
+        for event, count in counts.items():
+            if not event.quiet:
+                category, message = _MESSAGES[event.kind]
+                yield f"{event.label}: {message.format(count=count, detail=event.detail)}", category
 
 
 def add_counters(total: list[int] | None, more: list[int] | None) -> list[int] | None:

@@ -51,7 +51,17 @@ def gemm(plan: Plan, product: Convolution, pipeline: Pipeline, out: Buffer) -> N
             row_terms = plan.scratch(rows.shape, np.int32)
             plan.call(sum_rows, *left, -weight_zero, row_terms)
         tile = ((0,) * height, (0,) * width)
-        plan.call(matmul, *left, panels, outputs, row_terms, column_terms, *tile, sums)
+        plan.call(
+            matmul,
+            *left,
+            panels,
+            outputs,
+            row_terms,
+            column_terms,
+            *tile,
+            sums,
+            work=rows.size * panels.size // LANES,
+        )
 
 
 def packed(

@@ -9,6 +9,7 @@ from qdsp.arith.stage import Pipeline, Stage, spread
 from qdsp.kernels.elementwise import map_binary
 from qdsp.native.arguments import Buffer, Operand, aligned_empty
 from qdsp.native.builder import Builder, run_now
+from qdsp.native.calls import Stop
 from qdsp.planner.elementwise import map_stage
 from qdsp.planner.events import Event, EventKind, Executable
 from qdsp.registry import Backend, Call, Resolution, Rules
@@ -16,13 +17,21 @@ from qdsp.tensor import Shape, Tensor
 
 
 class Computation:
-    """What an operator gives, and `emit(plan, *out)`, which plans the calls that compute it."""
+    """What an operator gives, and `emit(plan, *out)`, which plans the calls that compute it.
+
+    `states` are tensors of the operator's own that last from sample to sample, such as a delay
+    line. State that a model file declares is an argument instead.
+    """
 
     def __init__(
-        self, outputs: Tensor | tuple[Tensor, ...], emit: Callable[..., None], *warnings: str
+        self,
+        outputs: Tensor | tuple[Tensor, ...],
+        emit: Callable[..., None],
+        *warnings: str,
+        states: tuple[Tensor, ...] = (),
     ) -> None:
         self.outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-        self.emit = emit
+        self.emit, self.states = emit, states
         # Sentences for a DeviceWarning on every target.
         self.warnings = warnings
 
@@ -43,7 +52,7 @@ class Plan(Builder):
         super().__init__()
         self.probing, self.measuring = probing, measuring
         self.operands: dict[Tensor, Operand] = {}
-        # What ops.notes defines, in the order planned.
+        # What `probes` defines, in the order planned.
         self.notes: list[Any] = []
         # For each accumulator: a counter whose top bit is the largest sum's, and the bits it holds.
         self.magnitudes: list[tuple[Buffer, int]] = []
@@ -51,6 +60,8 @@ class Plan(Builder):
         self._events: list[Event] = []
         self._warnings: list[str] = []
         self._label = ""
+        # Whether `stop_unless` was called.
+        self.may_stop = False
 
     @property
     def rules(self) -> Rules:
@@ -61,7 +72,8 @@ class Plan(Builder):
         self.resolution, self._label = resolution, label
         sentences = (*resolution.defects, *resolution.rejections)
         self._warnings += (f"{label}: {sentence}" for sentence in sentences)
-        if any(tensor.size for tensor in call.outputs):
+        # Empty outputs need no work, but a layer with none at all is there to write state.
+        if not call.outputs or any(tensor.size for tensor in call.outputs):
             with self.scope():
                 computation.emit(self, *(self[tensor] for tensor in call.outputs))
 
@@ -86,11 +98,11 @@ class Plan(Builder):
     @contextlib.contextmanager
     def inner(self) -> Iterator[None]:
         """What is planned inside is not the operator's last rounding, and goes to `inner_notes`."""
-        outer = self.probing, self.notes
+        outer = self.probing, self.notes, self.resolution, self._label
         self.probing, self.notes = False, []
         yield
         self.inner_notes += self.notes
-        self.probing, self.notes = outer
+        self.probing, self.notes, self.resolution, self._label = outer
 
     def derived(self, source: Operand, shape: Shape, dtype: Any) -> Any:
         """Room for something made from `source` alone. It is a constant if `source` is."""
@@ -98,12 +110,17 @@ class Plan(Builder):
             return self.scratch(shape, dtype)
         return aligned_empty(shape, dtype)
 
-    def call(self, kernel: Any, *args: Any) -> None:
+    def call(self, kernel: Any, *args: Any, work: int = 0) -> None:
         """A call on constants alone runs now, once."""
         if any(isinstance(arg, Buffer) for arg in args):
-            super().call(kernel, *args)
+            super().call(kernel, *args, work=work)
         else:
             run_now(kernel, *args)
+
+    def stop_unless(self, condition: Buffer) -> None:
+        """End the sample here if that boolean is false. The outputs that it misses are 0."""
+        self.statements.append(Stop(condition))
+        self.may_stop = True
 
     def map(self, x: Operand, stage: Stage | Pipeline, out: Operand) -> None:
         """out = stage(x), cast to the type of `out`. In place only if the item size stays."""

@@ -1,5 +1,6 @@
 """Sliding windows over a channel-last image: their geometry, padding, and reductions."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +9,16 @@ import numpy as np
 from qdsp.errors import require
 from qdsp.kernels.movement import pad_rows
 from qdsp.kernels.reduce import reduce_windows
-from qdsp.limits import MAX_TENSOR_BYTES
+from qdsp.limits import MAX_TENSOR_BYTES, MAX_WINDOW_CELLS
 from qdsp.native.arguments import Buffer, Operand
+from qdsp.planner.blocking import round_up
 from qdsp.planner.plan import Plan
 from qdsp.simd.vector import LANES
 from qdsp.tensor import Array, Shape
 
 Pair = tuple[int, int]
+# Ctrl-C is heard only between calls.
+_WORK_PER_CALL = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,18 @@ class Window:
         return max(reach, self.before[axis] + size)
 
     def check_size(self, image: Shape) -> None:
-        """Refuse padding that would take absurd memory. Call it when the operator is checked."""
+        """Refuse a window that would take absurd memory or time, when the operator is checked."""
         batch, height, width, channels = image
         size = max(batch * channels, 1) * self.padded(0, height) * self.padded(1, width)
         require(
             size <= max(MAX_TENSOR_BYTES, 4 * batch * height * width * channels),
             f"with its padding, the input has {size} values; use less padding or a smaller window",
+        )
+        cells = batch * math.prod((*self.out, *self.kernel)) * -(-channels // LANES)
+        require(
+            cells <= MAX_WINDOW_CELLS,
+            f"its {self.kernel} window would visit {cells:,} cells, and the limit is "
+            f"{MAX_WINDOW_CELLS:,}; use a smaller window or a larger stride",
         )
 
 
@@ -96,6 +106,11 @@ def reduce(plan: Plan, x: Operand, window: Window, join: Any, start: Any, fill: 
     result = plan.scratch((size + LANES,), starts.dtype)
     with plan.scope():
         patches = pad(plan, x, window, x.dtype, 0, fill)
-        where = (patches.x, patches.rows, patches.taps)
-        plan.call(reduce_windows, *where, starts, (join,), x.shape[3], result)
+        channels = x.shape[3]
+        work = max(patches.taps.size * round_up(channels, LANES), 1)
+        count = max(_WORK_PER_CALL // work, 1)
+        for first in range(0, starts.size, count):
+            rows, part = patches.rows[first : first + count], result[first * channels :]
+            args = (patches.x, rows, patches.taps, starts[first : first + count], (join,))
+            plan.call(reduce_windows, *args, channels, part, work=rows.size * work)
     return result[:size].reshape(shape)

@@ -7,7 +7,8 @@ from qdsp.analysis.check.proofs import Prover
 from qdsp.analysis.check.results import Finding, Findings, Kind, LayerCheck, Proof, Witness
 from qdsp.model.graph import Layer
 from qdsp.model.model import Model, network_of
-from qdsp.model.network import Network, Node, tensors_in
+from qdsp.model.network import Network
+from qdsp.planner.layers import Node, tensors_in
 from qdsp.registry import BackendLike, Resolution
 from qdsp.registry.backend import current_backend
 from qdsp.tensor import Tensor

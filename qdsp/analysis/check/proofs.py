@@ -9,10 +9,11 @@ import numpy as np
 
 from qdsp.analysis.check.results import Proof, Witness
 from qdsp.analysis.check.witnesses import Inputs, aimed, confirm, corners, has_corners
-from qdsp.model.network import Network, Node
+from qdsp.model.network import Network
 from qdsp.ops.executorch.geometry import pair
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.events import Event
+from qdsp.planner.layers import Node
 from qdsp.planner.multipliers import derive
 from qdsp.planner.probes import Accumulation
 from qdsp.registry import Resolution

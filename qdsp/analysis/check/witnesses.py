@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from qdsp.analysis.check.results import Witness
-from qdsp.model.network import Node
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.events import Executable
+from qdsp.planner.layers import Node
 from qdsp.tensor import Array, Tensor
 
 Inputs = tuple[Array, ...]

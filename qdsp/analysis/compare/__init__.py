@@ -56,7 +56,7 @@ def compare(
     if isinstance(subject, Model) and labels is None and _ends_in_labels(subject, args):
         args, labels = args[:-1], args[-1]
     found = subject_of(subject, args, kwargs, samples, seed)
-    workers = Workers.checked(threads, executor, in_order=bool(found.network.states))
+    workers = Workers.checked(threads, executor, in_order=bool(found.network.state.carried))
     if progress is not None and not callable(progress):
         raise QdspTypeError(f"progress is {progress!r:.80}; give a function of (done, total)")
     comparer = ChunkComparer(found.network, pair)

@@ -16,9 +16,8 @@ from qdsp.analysis.compare.observations import (
 from qdsp.analysis.compare.units import Unit, Units
 from qdsp.analysis.explain.results import Place
 from qdsp.analysis.replay import Activations, LayerProgram, LayerRunner, Run, bits_of
-from qdsp.model.graph import Graph
 from qdsp.model.network import Network
-from qdsp.registry import Backend, Options, get_backend
+from qdsp.registry import Backend, get_backend
 from qdsp.tensor import Array
 
 
@@ -46,7 +45,7 @@ class ChunkComparer:
         return [LayerProgram(self._network, node, own, **modes) for node, own in steps]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (self._network.graph, self._network.defaults, self._backends)
+        return ChunkComparer, (self._network, self._backends)
 
     def __call__(self, rows: slice, inputs: list[Array]) -> tuple[Observations, list[Array]]:
         """The observations, and the top-1 of each sample on each side if the output has one."""
@@ -60,7 +59,7 @@ class ChunkComparer:
         layers = []
         for number, pair in enumerate(runs):
             layer, local = self._layer(number, pair, exact, rows)
-            if number in self._switched and (layer.local.mismatches or self._network.states):
+            if number in self._switched and (layer.local.mismatches or self._network.state.tensors):
                 layer.switched = self._final(first, self._switch(number, first, local))
             layers.append(layer)
         from_exact = [self._measure_outputs(exact, values) for values in (first, second)]
@@ -116,8 +115,8 @@ class ChunkComparer:
     def _switch(self, number: int, first: Activations, local: Run) -> Activations:
         """The model with that layer alone on the second backend."""
         values, runner = Activations(first.count, first.items()), self._switched[number]
-        if self._network.states:
-            runner.run(values)
+        if self._network.state.tensors:
+            runner.run_whole(values)
         else:
             values.update(zip(self._network.nodes[number].call.outputs, local.outputs, strict=True))
             runner.run(values, slice(number + 1, None))
@@ -141,10 +140,6 @@ class ChunkComparer:
         outputs = self._network.graph.outputs
         units = [self.units[tensor] for tensor in outputs]
         return measure([first[t] for t in outputs], [second[t] for t in outputs], units)
-
-
-def _rebuild(graph: Graph, defaults: Options, backends: tuple[Backend, Backend]) -> ChunkComparer:
-    return ChunkComparer(Network(graph, defaults), backends)
 
 
 def _same(first: LayerProgram, second: LayerProgram) -> bool:

@@ -102,7 +102,8 @@ class Examiner:
         """What the layer reads for that sample on the first backend."""
         network, batch = self._subject.network, self._subject.batch
         # State depends on every layer of every earlier sample.
-        start, end = (0, len(network.nodes)) if network.states else (sample, layer + 1)
+        start = 0 if network.state.carried else sample
+        end = len(network.nodes) if network.state.tensors else layer + 1
         for k in range(len(self._lead), end):
             self._lead[k] = LayerProgram(network, network.nodes[k], self._resolutions[0][k])
         runner, size = (

@@ -15,8 +15,8 @@ from qdsp.analysis.explain.results import Place
 from qdsp.analysis.replay import LayerProgram
 from qdsp.analysis.subject import Subject, call_subject
 from qdsp.errors import QdspError
-from qdsp.model.network import Node
 from qdsp.ops.direct.binding import PUBLIC, bind_function
+from qdsp.planner.layers import Node
 from qdsp.registry import Backend, Resolution, get_backend
 from qdsp.tensor import Array, Tensor
 
@@ -106,12 +106,12 @@ def _with_model(subject: Subject, backends: Sequence[Backend], case: Case) -> It
     index, spelled = case.node.call.index, [b.spelled_out(network.defaults) for b in backends]
     remark = "" if subject.path else "  # It was loaded from bytes: name its file here."
     yield f"model = qdsp.load({subject.path or subject.name!a}){remark}"
-    if network.states:
+    if network.state.carried:
         yield "# The layers' state comes from the samples before this one, which is the last."
     yield "inputs = ["
     yield from (f"    {text}," for text in _samples(subject, sample))
     yield "]"
-    if network.states:
+    if network.state.carried:
         yield from _list("backends", spelled)
         place = f"layer={index}, sample={sample}, output={output}, position={case.position}"
         yield f"values = list(qdsp.explain(model, *inputs, {place}, backends=backends).values)"
@@ -128,7 +128,7 @@ def _samples(subject: Subject, sample: int) -> list[str]:
     """Each input of that sample; with state, of all samples up to it."""
     tensors = subject.network.graph.inputs
     names = [f"input_{number}" for number in range(len(tensors))]
-    if not subject.network.states:
+    if not subject.network.state.carried:
         arrays = [array[0] for array in subject.batch.read(slice(sample, sample + 1))]
     elif (sample + 1) * sum(tensor.nbytes for tensor in tensors) > _EMBEDDED_BYTES:
         return [_supplied(name) for name in names]

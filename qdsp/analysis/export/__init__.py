@@ -11,11 +11,11 @@ import numpy as np
 
 import qdsp
 from qdsp.analysis.export.header import write_header
-from qdsp.analysis.fresh_run import fresh_run
 from qdsp.errors import FileError, QdspError, QdspValueError
 from qdsp.files import atomic_write
 from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, network_of
+from qdsp.model.runner import Runner
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Tensor
 from qdsp.tensor_files.sources import EXPORT_VERSION
@@ -91,8 +91,8 @@ def _spooled(
     starts, end = {}, 0
     for tensor in dict.fromkeys(tensors.values()):
         starts[tensor], end = end, end + count * tensor.nbytes
-    for rows, results in fresh_run(network_of(model), backend, [*starts], batch, count, warn=True):
-        for tensor, array in results.items():
+    for rows, results in Runner(network_of(model), backend, [*starts]).stream(batch.first(count)):
+        for tensor, array in zip(starts, results, strict=True):
             spool.seek(starts[tensor] + rows.start * tensor.nbytes)
             spool.write(array.tobytes())
     spool.flush()

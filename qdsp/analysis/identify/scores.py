@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qdsp.analysis.fresh_run import fresh_run, growing_chunks
 from qdsp.analysis.identify.results import LayerFit, Miss
 from qdsp.model.inputs import Batch
-from qdsp.model.network import Network, Node
+from qdsp.model.network import Network
+from qdsp.model.runner import Runner, samples_per_chunk
+from qdsp.planner.layers import Node
 from qdsp.registry import Backend, Resolution, Rules
 from qdsp.tensor import Array, Tensor
 from qdsp.tensor_files.samples import SampleArray
@@ -70,12 +71,10 @@ class Judge:
         largest: int | float = 0
         misses: list[Miss] = []
         tensors = [dump.tensor for dump in self._dumps]
-        for rows, results in fresh_run(
-            self.network, backend, tensors, self._batch, self._batch.count
-        ):
+        for rows, results in Runner(self.network, backend, tensors).stream(self._batch, warn=False):
             for number, dump in enumerate(self._dumps):
                 device = dump.values[rows]
-                computed = results[dump.tensor][: len(device)]
+                computed = results[number][: len(device)]
                 digest.update(computed.tobytes())
                 wrong = _differs(device, computed)
                 if wrong.any():
@@ -110,7 +109,8 @@ class Judge:
         inputs, outputs = self.network.graph.inputs, node.call.outputs
         dumped = {t: self._dumped[t] for t in (*node.reads, outputs[0]) if t in self._dumped}
         count, mismatches = min(map(len, dumped.values())), 0
-        for rows in growing_chunks(count, (*inputs, *node.reads, *outputs)):
+        step = samples_per_chunk((*inputs, *node.reads, *outputs))
+        for rows in (slice(first, min(first + step, count)) for first in range(0, count, step)):
             size = rows.stop - rows.start
             known = dict(zip(inputs, self._batch.read(rows), strict=True))
             known |= {

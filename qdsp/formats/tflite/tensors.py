@@ -59,7 +59,10 @@ class TensorReader:
         # The runtime clears variables before the first run, so their buffers mean nothing.
         value = None if computed or is_state else self._value(table, shape, dtype, label)
         quantization = self._quantization(table.table(4), shape, label)
-        return Tensor(shape, dtype, name, value, quantization, is_state)
+        # It fills an int8 variable with its zero point, and any other with 0.
+        fill = quantization.zero_points[0] if quantization and dtype == np.int8 else 0
+        initial = np.array(fill).astype(dtype) if is_state and fill else None
+        return Tensor(shape, dtype, name, value, quantization, is_state, initial=initial)
 
     def _value(self, table: Table, shape: Shape, dtype: np.dtype[Any], label: str) -> Array | None:
         count = math.prod(shape)

@@ -1,6 +1,6 @@
 """Runs one operator on arrays."""
 
-import functools
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +12,7 @@ from qdsp.ops.direct.binding import bind_function
 from qdsp.ops.direct.plan_cache import prepare
 from qdsp.parallel import PIECES_PER_THREAD, check_threads, map_on_threads
 from qdsp.planner.blocking import round_up
-from qdsp.planner.events import add_counters
+from qdsp.planner.events import Event, warn
 from qdsp.registry import BackendLike, Resolution
 from qdsp.registry.backend import current_backend
 from qdsp.tensor import Array
@@ -50,12 +50,18 @@ def run_by_rows(
     values = np.empty(result.shape, result.dtype).reshape(len(rows), -1)
     size = round_up(-(-len(rows) // (PIECES_PER_THREAD * threads)), _ROWS_PER_PIECE)
     pieces = [(rows[i : i + size], values[i : i + size]) for i in range(0, len(rows), size)]
-    programs = {
-        len(part): prepare(operator, (part, *args[1:]), chosen)[0].executable.program
+    # A short last piece has a program of its own, whose counters lie differently.
+    executables = {
+        len(part): prepare(operator, (part, *args[1:]), chosen)[0].executable
         for part, _ in (pieces[0], pieces[-1])
     }
-    counters = map_on_threads(lambda piece: programs[len(piece[0])].run(piece), pieces, threads)
-    whole.report(functools.reduce(add_counters, counters))
+
+    def run_piece(piece: tuple[Array, Array]) -> Counter[Event]:
+        executable = executables[len(piece[0])]
+        return executable.occurred(executable.program.run(piece))
+
+    for warning in whole.describe(sum(map_on_threads(run_piece, pieces, threads), Counter())):
+        warn(*warning)
     if out is None:
         return values.reshape(result.shape)
     out[...] = values.reshape(result.shape)

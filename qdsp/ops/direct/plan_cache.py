@@ -13,7 +13,7 @@ from qdsp.ops.direct.arrays import READABLE, as_array, as_data
 from qdsp.ops.direct.binding import PLAIN, Bound, bind
 from qdsp.ops.direct.packed_weight import KEPT_BYTES, Kept, PackedWeight
 from qdsp.planner.events import Executable
-from qdsp.planner.plan import Plan
+from qdsp.planner.layers import Node, plan_layers
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Tensor
 
@@ -92,11 +92,10 @@ _form = functools.cache(_Form)
 
 def _plan(bound: Bound, backend: Backend) -> Prepared:
     check_overrides(backend, 1)
-    plan = Plan()
-    (result,) = bound.call.outputs
-    for tensor in (*bound.inputs, result):
-        plan.operands[tensor] = plan.array(tensor.shape, tensor.dtype)
-    with naming(bound.call.op):
-        resolution = bound.computation.resolve(bound.call, backend)
-        plan.add(bound.call, bound.computation, resolution, bound.call.op)
-    return Prepared(plan.executable(), result)
+    call, inputs = bound.call, tuple(bound.inputs)
+    with naming(call.op):
+        resolution = bound.computation.resolve(call, backend)
+    node = Node(call, bound.computation, inputs, call.op)
+    return Prepared(
+        plan_layers([(node, resolution)], inputs, call.outputs).executable(), *call.outputs
+    )

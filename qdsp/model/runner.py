@@ -1,0 +1,67 @@
+"""Runs a network on a batch, a chunk at a time, so that memory stays flat."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from qdsp.model.inputs import Batch
+from qdsp.model.network import Network
+from qdsp.model.workers import Workers
+from qdsp.planner.events import add_counters
+from qdsp.registry import Backend
+from qdsp.tensor import Array, Tensor
+
+_CHUNK_BYTES = 1 << 20
+_CHUNK_SAMPLES = 256
+
+
+def samples_per_chunk(tensors: Sequence[Tensor]) -> int:
+    sample_bytes = max(1, sum(tensor.nbytes for tensor in tensors))
+    return max(1, min(_CHUNK_BYTES // sample_bytes, _CHUNK_SAMPLES))
+
+
+class Runner:
+    """A network planned for one backend, giving any of its tensors. Threads may share it."""
+
+    def __init__(self, network: Network, backend: Backend, outputs: Sequence[Tensor]) -> None:
+        self.network, self.backend, self.outputs = network, backend, tuple(outputs)
+        self.configuration = backend.spelled_out(network.defaults)
+        self.executable = network.plan(backend, outputs).executable()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runner, (self.network, self.backend, self.outputs)
+
+    def __call__(
+        self, rows: slice, inputs: Sequence[Array], state: Sequence[Array] = ()
+    ) -> tuple[list[Array], list[int] | None]:
+        """The outputs and counters of one chunk of checked inputs. `state` is advanced."""
+        count = rows.stop - rows.start
+        results = [np.empty((count, *t.shape), t.dtype) for t in self.outputs]
+        counters = self.executable.program.run([*inputs, *results, *state], count)
+        self.executable.occurred(counters)
+        return results, counters
+
+    def stream(
+        self,
+        batch: Batch,
+        workers: Workers | None = None,
+        *,
+        state: Sequence[Array] | None = None,
+        warn: bool = True,
+    ) -> Iterator[tuple[slice, list[Array]]]:
+        """The outputs in order, from fresh state unless one is given. Warnings come at the end."""
+        job: Any = self
+        if self.network.state.carried:
+            # Each chunk needs the one before it, so the calling thread takes them all.
+            carried = state or self.network.state.fresh()
+            job, workers = partial(self, state=carried), None
+        workers = workers or Workers()
+        size = samples_per_chunk((*self.network.graph.inputs, *self.outputs))
+        total, size = None, max(1, min(size, batch.count // workers.chunks_wanted))
+        for rows, (results, counters) in workers.map(job, batch, size):
+            total = add_counters(total, counters)
+            yield rows, results
+        if warn:
+            self.executable.report(total)
