@@ -20,6 +20,7 @@ _STRINGS = re.compile(rf"(?:{_STRING}\s*+)++", re.DOTALL)
 # A list of strings, such as the classes that stand beside a model.
 _NAMES = re.compile(rf'(?:{_STRING}\s*+)++,\s*+"', re.DOTALL)
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]+|[0-7]{1,3}|\r?\n|.)")
+# An escape that Python would decode differently from C.
 _UNLIKE_PYTHON = re.compile(r"""\\(?!x[0-9a-fA-F]{2}(?![0-9a-fA-F])|[0-3abfnrtv\\'"])""")
 _NAMED_ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True)) | {"\n": "", "\r\n": ""}
 _CAST = re.compile(r"\(\s*[A-Za-z_][\w :]*+\)|static_cast<[\w :]*>")
@@ -79,7 +80,7 @@ def find_arrays(source: str) -> Iterator[CArray]:
     position, line, counted_to = 0, 1, 0
     while found := _INITIALIZER.search(source, position):
         start, position = found.start(1), found.end()
-        if start < 0:  # A string, which may hold anything.
+        if start < 0:  # An `=` inside a string is not an initializer.
             continue
         before = source[max(0, found.start() - _DECLARATION_CHARS) : found.start()]
         declaration = re.split(r"[;{}]", before)[-1]
@@ -150,7 +151,7 @@ def _plain_numbers(text: str) -> str:
 def _listed_bytes(body: str) -> bytes:
     listing = body.replace("{", "").replace("}", "").strip().removesuffix(",")
     cells = listing.split(",") if listing else []
-    # A model has millions of cells and a few hundred different ones.
+    # A model has millions of cells but few distinct ones, so each of those is parsed once.
     byte_of = {}
     for cell in dict.fromkeys(cells):
         value = int(_plain_numbers(cell), 0)

@@ -24,7 +24,7 @@ from qdsp.text import counted
 NPY_MAGIC = npy.MAGIC_PREFIX
 ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 
-# A compressed array is unpacked into memory. A large one must shrink no more than real data does.
+# A compressed array is unpacked into memory, so a large one that packs too well is refused.
 _ALWAYS_UNPACKED_BYTES = 1 << 26
 _MAX_COMPRESSION = 200
 _BLOCK_BYTES = 1 << 20
@@ -52,7 +52,7 @@ def read_npz_member(path: Path, name: str, piped: bytes | None = None) -> Values
         member = archive.getinfo(name)
         _refuse_bomb(where, member)
         with archive.open(member) as file:
-            # Reading to the end checks the checksum, and finds the size without trusting anyone.
+            # Reading to the end verifies the checksum and gives the true size.
             size = sum(map(len, iter(lambda: file.read(_BLOCK_BYTES), b"")))
         on_disk = piped is None and member.compress_type == zipfile.ZIP_STORED
         with archive.open(member) as file:
@@ -114,8 +114,8 @@ def _refuse_bomb(where: str, member: zipfile.ZipInfo) -> None:
         return
     if member.compress_type != zipfile.ZIP_DEFLATED:
         raise FormatError(f"{where} is compressed in a way that NumPy does not write")
-    believable = max(_ALWAYS_UNPACKED_BYTES, _MAX_COMPRESSION * member.compress_size)
-    limit = min(believable, MAX_TENSOR_BYTES)
+    plausible = max(_ALWAYS_UNPACKED_BYTES, _MAX_COMPRESSION * member.compress_size)
+    limit = min(plausible, MAX_TENSOR_BYTES)
     if member.file_size > limit:
         raise FormatError(
             f"{where} unpacks from {member.compress_size:,} to {member.file_size:,} bytes; the "

@@ -10,12 +10,12 @@ from qdsp.tensor_files.values import Values, integer_range, is_integer
 from qdsp.text import counted
 
 _CHUNK_VALUES = 1 << 18
-# This many whole numbers in a row are unlikely to be measurements.
-_TOO_MANY_TO_BE_CHANCE = 8
+# When this many floats are all whole numbers, they may well be quantized already.
+_MANY_WHOLE_NUMBERS = 8
 
 
 def count_samples(values: Values, tensor: Tensor) -> int:
-    """Axes of length 1 may come and go and a sample may be flat. Any other change is refused."""
+    """The shapes must agree, except that axes of length 1 are ignored and a sample may be flat."""
     given, wanted = _squeezed(values.shape), _squeezed(tensor.shape)
     count, rest = divmod(values.size, tensor.size)
     stacked = len(given) == len(wanted) and given[1:] == wanted[1:]
@@ -60,7 +60,7 @@ def convert(flat: Array, tensor: Tensor, quantizes: bool) -> Array:
         return samples.view(tensor.dtype)
     if quantizes and not is_integer(samples.dtype):
         low, high = integer_range(tensor.dtype)
-        samples = np.nan_to_num(_unclamped(samples, tensor), nan=high).clip(low, high)
+        samples = np.nan_to_num(_quantize_unsaturated(samples, tensor), nan=high).clip(low, high)
     with np.errstate(all="ignore"):
         return samples.astype(tensor.dtype, copy=False)
 
@@ -84,7 +84,7 @@ def _check_type(part: Values, tensor: Tensor) -> None:
         raise FormatError(f"{part.where} holds {dtype}; expected integers or floats")
 
 
-def _misfits(chunk: Array, tensor: Tensor) -> Array:
+def _unrepresentable(chunk: Array, tensor: Tensor) -> Array:
     low, high = integer_range(tensor.dtype)
     if is_integer(chunk.dtype):
         chunk = chunk.view(np.uint8) if chunk.dtype.kind == "b" else chunk
@@ -97,7 +97,7 @@ def _misfits(chunk: Array, tensor: Tensor) -> Array:
 def _check_integers(part: Values, tensor: Tensor) -> None:
     start = 0
     for chunk in _chunks([part], tensor):
-        if (bad := np.flatnonzero(_misfits(chunk, tensor))).size:
+        if (bad := np.flatnonzero(_unrepresentable(chunk, tensor))).size:
             low, high = integer_range(tensor.dtype)
             advice = "Write real values as floats, and they are quantized"
             if not _has_scale(tensor):
@@ -122,25 +122,27 @@ def _are_real(parts: Sequence[Values], tensor: Tensor, name: str, notes: list[st
     if not _has_scale(tensor):
         return False
     size, is_text = sum(part.size for part in parts), all(part.is_text for part in parts)
-    if any(_misfits(chunk, tensor).any() for chunk in _chunks(parts, tensor)):
+    if any(_unrepresentable(chunk, tensor).any() for chunk in _chunks(parts, tensor)):
         # One "nan" among integers is a bad value, and must not change how the rest is read.
         finite = (chunk[np.isfinite(chunk)] for chunk in _chunks(parts, tensor))
-        may_be_quantized = is_text and size >= _TOO_MANY_TO_BE_CHANCE
-        return not may_be_quantized or any(_misfits(values, tensor).any() for values in finite)
+        may_be_quantized = is_text and size >= _MANY_WHOLE_NUMBERS
+        return not may_be_quantized or any(
+            _unrepresentable(values, tensor).any() for values in finite
+        )
     if not is_text:
-        if size >= _TOO_MANY_TO_BE_CHANCE:
+        if size >= _MANY_WHOLE_NUMBERS:
             notes.append(
                 f"The floats for {name} are all whole numbers. If they are already quantized, "
                 f"save them as {tensor.dtype}."
             )
         return True
-    if _count_clamped(parts, tensor)[0]:
+    if _count_saturated(parts, tensor)[0]:
         notes.append(
             f"The values for {name} are whole numbers that fit {tensor.dtype} but not its real "
             "range, so they were taken as already quantized."
         )
         return False
-    if size >= _TOO_MANY_TO_BE_CHANCE:
+    if size >= _MANY_WHOLE_NUMBERS:
         raise FormatError(
             f"{parts[0].locate(0)}: whole numbers written like {parts[0].flat[0:1][0]} may be real "
             "values or already quantized. Write quantized ones without a decimal point "
@@ -149,7 +151,7 @@ def _are_real(parts: Sequence[Values], tensor: Tensor, name: str, notes: list[st
     return True
 
 
-def _unclamped(samples: Array, tensor: Tensor) -> Array:
+def _quantize_unsaturated(samples: Array, tensor: Tensor) -> Array:
     """TFLite's rule: divide in float32, round ties away from zero, add the zero point."""
     found = tensor.quantization
     assert found is not None
@@ -161,15 +163,15 @@ def _unclamped(samples: Array, tensor: Tensor) -> Array:
         return np.asarray(np.trunc(steps + np.copysign(0.5, steps)) + zero_points)
 
 
-def _count_clamped(parts: Sequence[Values], tensor: Tensor) -> tuple[int, int]:
+def _count_saturated(parts: Sequence[Values], tensor: Tensor) -> tuple[int, int]:
     """How many values lie past the real range, and how many are NaN."""
     low, high = integer_range(tensor.dtype)
-    clamped = nans = 0
+    saturated = nans = 0
     for chunk in _chunks(parts, tensor):
-        steps = _unclamped(chunk, tensor)
-        clamped += int(np.count_nonzero((steps < low) | (steps > high)))
+        steps = _quantize_unsaturated(chunk, tensor)
+        saturated += int(np.count_nonzero((steps < low) | (steps > high)))
         nans += int(np.count_nonzero(np.isnan(steps)))
-    return clamped, nans
+    return saturated, nans
 
 
 def _describe_quantizing(
@@ -181,10 +183,10 @@ def _describe_quantizing(
     notes.append(
         f"The floats for {name} were quantized to {tensor.dtype} with the model's {parameters}."
     )
-    clamped, nans = _count_clamped(parts, tensor)
-    if clamped:
+    saturated, nans = _count_saturated(parts, tensor)
+    if saturated:
         total = sum(part.size for part in parts)
-        notes.append(f"{clamped:,} of {total:,} values for {name} saturated.")
+        notes.append(f"{saturated:,} of {total:,} values for {name} saturated.")
     if nans:
         high = integer_range(tensor.dtype)[1]
         notes.append(f"{counted(nans, 'NaN')} for {name} became the maximum, {high}.")

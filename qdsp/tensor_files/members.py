@@ -42,7 +42,7 @@ def gather(source: Group | Reader, request: Request, index: int, count: int) -> 
     elif names := _for_one_of_several(source, request, index, count):
         index, count = 0, 1
     else:
-        names = _holders_of_whole_samples(source, request, index)
+        names = _sample_groups(source, request, index)
     _check_series(source, names, request)
     for name in names:
         yield from gather(source.members[name](), request, index, count)
@@ -81,7 +81,7 @@ def _for_one_of_several(group: Group, request: Request, index: int, count: int) 
     return names
 
 
-def _holders_of_whole_samples(group: Group, request: Request, index: int) -> list[str]:
+def _sample_groups(group: Group, request: Request, index: int) -> list[str]:
     """Folders or archives, each of which holds all the tensors of some samples."""
     names = [name for name in group.members if role_of(name) is None]
     if not (group.is_series and names and isinstance(group.members[names[0]](), Group)):

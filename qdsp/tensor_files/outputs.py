@@ -49,7 +49,7 @@ def _checked(chunks: Chunks, tensors: Sequence[Tensor], count: int) -> Iterator[
         raise QdspValueError(f"{written:,} samples were given to write; expected {count:,}")
 
 
-def _write_header(file: IO[bytes], tensor: Tensor, count: int) -> None:
+def _write_npy_header(file: IO[bytes], tensor: Tensor, count: int) -> None:
     shape = tuple(int(length) for length in (count, *tensor.shape))
     description = npy.dtype_to_descr(tensor.dtype)
     npy.write_array_header_1_0(file, {"descr": description, "fortran_order": False, "shape": shape})
@@ -61,7 +61,7 @@ def _write_bin(file: IO[bytes], chunks: Chunks, tensors: Sequence[Tensor], count
 
 
 def _write_npy(file: IO[bytes], chunks: Chunks, tensors: Sequence[Tensor], count: int) -> None:
-    _write_header(file, tensors[0], count)
+    _write_npy_header(file, tensors[0], count)
     _write_bin(file, chunks, tensors, count)
 
 
@@ -75,7 +75,7 @@ def _write_npz(file: IO[bytes], chunks: Chunks, tensors: Sequence[Tensor], count
         archive = stack.enter_context(zipfile.ZipFile(file, "w"))
         for k, (spool, tensor) in enumerate(zip(spools, tensors, strict=True)):
             with archive.open(f"output_{k}.npy", "w", force_zip64=True) as member:
-                _write_header(member, tensor, count)
+                _write_npy_header(member, tensor, count)
                 spool.seek(0)
                 shutil.copyfileobj(spool, member)
 

@@ -17,7 +17,7 @@ from qdsp.tensor_files.sources import RAW_SUFFIXES, Group, Reader, Request, open
 from qdsp.tensor_files.values import Values
 from qdsp.text import counted
 
-# Anything larger stays in its files.
+# Samples that take more than this are read from their files a chunk at a time.
 _IN_MEMORY_BYTES = 1 << 20
 
 SampleArray = Array | LazySamples
@@ -25,7 +25,7 @@ SampleArray = Array | LazySamples
 
 @dataclass(frozen=True)
 class Samples:
-    """One array per tensor, of shape (count, *tensor.shape), and sentences for the user."""
+    """One array per tensor, of shape (count, *tensor.shape), and notes on what was assumed."""
 
     arrays: tuple[SampleArray, ...]
     notes: tuple[str, ...]
@@ -60,7 +60,7 @@ def read_dumps(
     path_or_mapping: Any, outputs: Sequence[Tensor], layer_outputs: Mapping[int, Tensor]
 ) -> Dumps:
     """Read final outputs, layers' outputs (keyed `layer_<k>`, `op_<k>` or k), or both."""
-    source = _open_dumps(path_or_mapping, len(outputs))
+    source = _open(path_or_mapping, "output", len(outputs))
     notes: list[str] = []
     by_layer = _split_by_layer(source) if isinstance(source, Group) else {}
     if not by_layer:
@@ -124,14 +124,10 @@ def _distinct(notes: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(notes))
 
 
-def _open_dumps(given: Any, output_count: int) -> Group | Reader:
-    if isinstance(given, Mapping):
-        given = {f"layer_{k}" if str(k).isdigit() else k: given[k] for k in given}
-    return _open(given, "output", output_count)
-
-
 def _open(given: Any, role: str, count: int) -> Group | Reader:
     """A tuple or list may hold one array for each of `count` tensors."""
+    if isinstance(given, Mapping) and role == "output":
+        given = {f"layer_{k}" if str(k).isdigit() else k: given[k] for k in given}
     is_one_each = isinstance(given, tuple | list) and len(given) == count
     if is_one_each and (count > 1 or isinstance(given[0], np.ndarray)):
         given = {f"{role}_{k}": array for k, array in enumerate(given)}

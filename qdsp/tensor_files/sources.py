@@ -1,4 +1,4 @@
-"""Opening whatever holds tensors. It is one array, or a group of named things to open in turn."""
+"""Opens a file, a folder or a mapping, as either one array or a group of named members."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from qdsp.tensor_files.text.nested import read_c_array, read_printout
 from qdsp.tensor_files.text.table import read_label_table, read_table
 from qdsp.tensor_files.values import Values, in_memory
 
-# Of the files that `qdsp export` writes.
+# The format version of the files that `qdsp export` writes.
 EXPORT_VERSION = 1
 RAW_SUFFIXES = (".bin", ".raw", ".pcm")
 _C_SUFFIXES = (".h", ".hh", ".hpp", ".c", ".cc", ".cpp", ".inc")
@@ -38,7 +38,7 @@ _PLAIN_CHARACTERS = {0x2212: "-", 0xA0: " ", 0xFEFF: None, 0x200B: None, 0x1A: N
 
 @dataclass(frozen=True)
 class Request:
-    """What is being read, since raw bytes and text mean little without it."""
+    """The tensor to be read, which gives raw bytes and text their type and shape."""
 
     tensor: Tensor
     role: str

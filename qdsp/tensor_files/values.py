@@ -14,7 +14,7 @@ from qdsp.tensor import Array, Shape
 
 @dataclass(frozen=True, slots=True)
 class OnDisk:
-    """A flat array that stays in its file. A slice is read, not mapped, so none stays resident."""
+    """A flat array in a file. Slices are read, since a memory map would keep them resident."""
 
     path: str
     offset: int
