@@ -7,8 +7,6 @@ import numpy as np
 from qdsp.arith.stage import Position, step
 from qdsp.simd.vector import Vec, cast, copysign, reinterpret, where
 
-# Numba has no 16-bit floats, so these work on their bits.
-
 
 @step
 class NarrowToOdd(NamedTuple):

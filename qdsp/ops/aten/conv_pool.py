@@ -11,11 +11,13 @@ from qdsp.arith.steps import Add
 from qdsp.errors import UnsupportedError, require
 from qdsp.kernels.reduce import find_maxima
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops.aten.matmul import check_floats, product
+from qdsp.ops.aten.matmul import check_floats
 from qdsp.ops.checks import check_rank, check_shape
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.executorch.geometry import pair, window_over
 from qdsp.planner import layout
+from qdsp.planner.accumulate import sums
+from qdsp.planner.convolution import Convolution
 from qdsp.planner.expressions import check_size, folded, joined, result, working
 from qdsp.planner.plan import Plan
 from qdsp.planner.windows import Window
@@ -31,26 +33,6 @@ def _window(
     window = window_over((planes, *image[-2:], 1), taps, stride, padding, dilation, ceil_mode)
     check_size((planes, *taps, *window.out), np.float32)
     return window
-
-
-def _patches(plan: Plan, x: Operand, window: Window, *order: int) -> Any:
-    """[plane, out row, out column, tap row, tap column] in the given order, padded with 0."""
-    height, width = x.shape[-2:]
-    planes = x.size // (height * width)
-    padded = plan.scratch((planes, window.padded(0, height), window.padded(1, width)), x.dtype)
-    (top, left), (down, across), gaps = window.before, window.stride, window.dilation
-    spans = [gap * (taps - 1) + 1 for gap, taps in zip(gaps, window.kernel, strict=True)]
-
-    def view(array: Array) -> Array:
-        cells = sliding_window_view(array, spans, (1, 2))[
-            :, ::down, ::across, :: gaps[0], :: gaps[1]
-        ]
-        return cells[:, : window.out[0], : window.out[1]].transpose(order)
-
-    layout.fill(plan, padded, 0)
-    inside = np.s_[:, top : top + height, left : left + width]
-    layout.copy(plan, x.reshape((planes, height, width)), padded, into=lambda array: array[inside])
-    return layout.rearranged(plan, padded, view)
 
 
 @operator("aten::convolution")
@@ -85,16 +67,18 @@ def _convolution(
         image, kernel = (batch, channels, 1, image[2]), (1, *kernel)
         stride, padding, dilation = (1, *stride), (0, *padding), (1, *dilation)
     window = _window(image, kernel, stride, padding, dilation)
-    check_size((batch, weight.size), input.dtype)
-    outputs, depth, positions = weight.shape[0], math.prod(weight.shape[1:]), math.prod(window.out)
+    outputs = weight.shape[0]
 
     def emit(plan: Plan, out: Buffer) -> None:
-        patches = _patches(plan, working(plan, input).reshape(image), window, 0, 3, 4, 1, 2)
-        filters = working(plan, weight).reshape((groups, outputs // groups, depth))
-        filters = layout.broadcast(plan, filters, (batch, *filters.shape))
-        sums = product(plan, filters, patches.reshape((batch, groups, depth, positions)))
-        offset = 0 if bias is None else working(plan, bias).reshape((outputs, 1))
-        joined(plan, sums.reshape((batch, outputs, positions)), Add(), offset, out)
+        x, filters = (
+            layout.transposed(plan, working(plan, tensor).reshape(shape), 0, 2, 3, 1)
+            for tensor, shape in ((input, image), (weight, (*weight.shape[:2], *kernel)))
+        )
+        product = Convolution(x, 0, filters, 0, None, window, channel_major=True)
+        totals = plan.scratch(product.shape, x.dtype)
+        sums(plan, product, x.dtype, (), totals)
+        offset = 0 if bias is None else working(plan, bias).reshape((outputs, 1, 1))
+        joined(plan, layout.transposed(plan, totals, 0, 3, 1, 2), Add(), offset, out)
 
     return Computation(result((batch, outputs, *window.out[4 - input.ndim :]), input.dtype), emit)
 
@@ -126,8 +110,23 @@ def _pool_window(
 
 
 def _taps_as_rows(plan: Plan, x: Operand, window: Window) -> Any:
-    patches, taps = _patches(plan, x, window, 3, 4, 0, 1, 2), math.prod(window.kernel)
-    return patches.reshape((taps, patches.size // taps))
+    """A matrix with a row for each tap and a column for each window. Padding holds 0."""
+    height, width = x.shape[-2:]
+    planes = x.size // (height * width)
+    padded = plan.scratch((planes, window.padded(0, height), window.padded(1, width)), x.dtype)
+    (top, left), (down, across), gaps = window.before, window.stride, window.dilation
+    spans = [gap * (taps - 1) + 1 for gap, taps in zip(gaps, window.kernel, strict=True)]
+
+    def view(array: Array) -> Array:
+        cells = sliding_window_view(array, spans, (1, 2))[:, ::down, ::across]
+        cells = cells[:, : window.out[0], : window.out[1], :: gaps[0], :: gaps[1]]
+        return cells.transpose(3, 4, 0, 1, 2)
+
+    layout.fill(plan, padded, 0)
+    inside = np.s_[:, top : top + height, left : left + width]
+    layout.copy(plan, x.reshape((planes, height, width)), padded, into=lambda array: array[inside])
+    shape = (math.prod(window.kernel), planes * math.prod(window.out))
+    return layout.rearranged(plan, padded, view).reshape(shape)
 
 
 @operator("aten::max_pool2d_with_indices")
@@ -167,9 +166,9 @@ def _average_pool(
         return window.inside(axis, size)
 
     def emit(plan: Plan, out: Buffer) -> None:
-        sums = folded(plan, _taps_as_rows(plan, working(plan, input), window), Add(), 0)
-        divisor = divisor_override or np.outer(counted(0), counted(1)).astype(sums.dtype)
-        joined(plan, sums.reshape(out.shape), Div(), divisor, out)
+        totals = folded(plan, _taps_as_rows(plan, working(plan, input), window), Add(), 0)
+        divisor = divisor_override or np.outer(counted(0), counted(1)).astype(totals.dtype)
+        joined(plan, totals.reshape(out.shape), Div(), divisor, out)
 
     return Computation(result((*input.shape[:-2], *window.out), input.dtype), emit)
 

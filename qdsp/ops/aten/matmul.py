@@ -5,12 +5,13 @@ from typing import Any
 
 from qdsp.arith.steps import Add, Multiply
 from qdsp.errors import require
-from qdsp.kernels.matmul import multiply_matrices
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import broadcast_shape, check_rank, check_shape, check_type
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.planner import layout
-from qdsp.planner.expressions import FLOATS, joined, mapped, result, working
+from qdsp.planner.accumulate import sums
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.expressions import FLOATS, joined, result, working
 from qdsp.planner.plan import Plan
 from qdsp.tensor import Tensor
 
@@ -22,12 +23,15 @@ def check_floats(input: Tensor, **others: Tensor | None) -> None:
             check_type(name, tensor, input.dtype.name)
 
 
-def product(plan: Plan, left: Operand, right: Operand, out: Any = None) -> Any:
-    """left[..., M, K] @ right[..., K, N], with equal leading axes."""
-    shape = (*left.shape[:-1], right.shape[-1])
-    out = plan.scratch(shape, left.dtype) if out is None else out
-    plan.call(multiply_matrices, left, right, *shape[-2:], out)
+def linear_sums(plan: Plan, x: Operand, weight: Operand, out: Buffer | None = None) -> Buffer:
+    """x[..., K] times weight[N, K], summed in the type of `x`."""
+    out = out or plan.scratch((*x.shape[:-1], weight.shape[0]), x.dtype)
+    sums(plan, Convolution.linear(x, 0, weight, 0, None), x.dtype, (), out)
     return out
+
+
+def _transposed(plan: Plan, matrices: Tensor) -> Any:
+    return layout.rearranged(plan, working(plan, matrices), lambda array: array.swapaxes(-1, -2))
 
 
 def _product_of(input: Tensor, mat2: Tensor) -> Tensor:
@@ -42,7 +46,13 @@ def _product_of(input: Tensor, mat2: Tensor) -> Tensor:
 @operator("aten::mm", "aten::bmm")
 def _matmul(input: Data, mat2: Data) -> Computation:
     def emit(plan: Plan, out: Buffer) -> None:
-        mapped(plan, product(plan, working(plan, input), working(plan, mat2)), (), out)
+        count, operands = (
+            math.prod(input.shape[:-2]),
+            (working(plan, input), _transposed(plan, mat2), out),
+        )
+        left, right, results = (x.reshape((count, *x.shape[-2:])) for x in operands)
+        for item in range(count):
+            linear_sums(plan, left[item], right[item], results[item])
 
     return Computation(_product_of(input, mat2), emit)
 
@@ -57,10 +67,10 @@ def _addmm(bias: Data, input: Data, mat2: Data, beta: float, alpha: float) -> Co
     )
 
     def emit(plan: Plan, out: Buffer) -> None:
-        sums = product(plan, working(plan, input), working(plan, mat2))
+        product = linear_sums(plan, working(plan, input), _transposed(plan, mat2))
         first, second = (
             x if factor == 1 else joined(plan, x, Multiply(), factor)
-            for x, factor in ((sums, alpha), (working(plan, bias), beta))
+            for x, factor in ((product, alpha), (working(plan, bias), beta))
         )
         joined(plan, first, Add(), second, out)
 
@@ -79,8 +89,7 @@ def _linear(input: Data, weight: Tensor, bias: Tensor | None) -> Computation:
         check_shape("bias", bias, weight.shape[:1], "one value per row of weight")
 
     def emit(plan: Plan, out: Buffer) -> None:
-        rows = working(plan, input).reshape((math.prod(leading), depth))
-        sums = product(plan, rows, layout.transposed(plan, working(plan, weight), 1, 0))
-        joined(plan, sums, Add(), 0 if bias is None else working(plan, bias), out)
+        product = linear_sums(plan, working(plan, input), working(plan, weight))
+        joined(plan, product, Add(), 0 if bias is None else working(plan, bias), out)
 
     return Computation(result((*leading, weight.shape[0]), input.dtype), emit)

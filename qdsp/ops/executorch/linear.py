@@ -135,7 +135,8 @@ def _linear(
         stage = to
         if "out_multiplier" in plan.rules.ignored:
             stage = rescale_by(out_multiplier[:1], out_shift[:1], out_zero_point, src.dtype)
-        operands = (plan[src], src_zero_point, plan[weight], weight_zero_point)
+        weight_zero = 0 if "weight_zero_point" in plan.rules.ignored else weight_zero_point
+        operands = (plan[src], src_zero_point, plan[weight], weight_zero)
         accumulate(plan, Convolution.linear(*operands, biases, memo=weight.memo), stage, out)
 
     return Computation(Tensor((*src.shape[:-1], outputs), src.dtype), emit)
