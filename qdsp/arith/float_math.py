@@ -1,7 +1,7 @@
-"""Steps for the plain PyTorch operators, in the lanes' own type.
+"""Elementwise steps of the float operators. Each computes in the type of its input.
 
-The C library's functions are taken in float64 and rounded. Its float32 versions differ from one
-library to the next in the last bit, and this is the value that they all aim at.
+Functions such as exp are evaluated in float64 and then rounded. The float32 versions of C libraries
+differ from each other in the last bit, and this is the value that they all approximate.
 """
 
 import math
@@ -119,7 +119,7 @@ class IsNonzero(NamedTuple):
         return x != 0
 
 
-# These join two operands.
+# The steps below take two operands.
 
 
 @step
@@ -166,7 +166,7 @@ class Compare(NamedTuple):
 
 @step
 class SigmoidOrTanh(NamedTuple):
-    """On floats, an S-curve from 1 - height to 1: the sigmoid for height 1, and tanh for 2."""
+    """A logistic curve that rises from 1 - height to 1: sigmoid for height 1, tanh for 2."""
 
     height: float
 

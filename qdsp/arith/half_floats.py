@@ -10,7 +10,7 @@ from qdsp.simd.vector import Vec, cast, copysign, reinterpret, where
 
 @step
 class NarrowToOdd(NamedTuple):
-    """float64 to float32 such that a later rounding to 16 bits acts as the only one."""
+    """float64 to float32 by round-to-odd, so that going on to 16 bits is no double rounding."""
 
     def apply(self, x: Vec, _at: Position) -> Vec:
         nearest = cast(x, np.float32)
@@ -53,7 +53,7 @@ class ToFloat16(NamedTuple):
         bits = reinterpret(x, np.int32)
         size = bits & 0x7FFFFFFF
         normal = (size - (112 << 23) + 0xFFF + ((size >> 13) & 1)) >> 13
-        # Next to 0.5, float32's last place is float16's smallest step.
+        # Adding 0.5 rounds to a multiple of 2^-24, which is the spacing of float16's subnormals.
         subnormal = reinterpret(reinterpret(size, np.float32) + 0.5, np.int32) - 0x3F000000
         finite = where(size < (113 << 23), subnormal, where(normal < 0x7C00, normal, 0x7C00))
         return where(x != x, 0x7E00, finite | ((bits >> 16) & 0x8000))

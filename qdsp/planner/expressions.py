@@ -1,4 +1,4 @@
-"""Array expressions on a plan, which the plain operators are written in.
+"""NumPy-like expressions that add kernel calls to a plan. ATen's operators are written in them.
 
 Each function plans its work and returns where the result will be: `out` if given, else scratch.
 """
@@ -25,7 +25,7 @@ NUMBERS_OR_BOOL = (*NUMBERS, "bool")
 
 
 def check_size(shape: Shape, dtype: Any) -> None:
-    """Of a tensor that an operator makes, or needs on the way."""
+    """Refuse a result, or an intermediate tensor, that is past the limits of rank and size."""
     require(
         len(shape) <= limits.MAX_RANK and min(shape, default=0) >= 0,
         f"it would make a tensor of shape {shape}; check its sizes",
@@ -62,11 +62,12 @@ def working_type(plan: Plan, dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def lanes(x: Any) -> Any:
-    """Kernels take booleans as bytes."""
+    """The operand as a kernel takes it: booleans become uint8, and other types stay."""
     return x.ravel().view("uint8").reshape(x.shape) if x.dtype.kind == "b" else x
 
 
 def mapped(plan: Plan, x: Operand, stage: Stage, out: Any = None) -> Any:
+    """stage(x), value by value."""
     out = plan.scratch(x.shape, x.dtype) if out is None else out
     if out.size:
         plan.map(lanes(x), (*stage, IsNonzero()) if out.dtype.kind == "b" else stage, lanes(out))
@@ -74,11 +75,12 @@ def mapped(plan: Plan, x: Operand, stage: Stage, out: Any = None) -> Any:
 
 
 def converted(plan: Plan, x: Operand, dtype: Any) -> Any:
-    """To a type that holds its values, or from one integer type to another."""
+    """Cast `x`, but not from a float to an integer. A constant is converted once, now."""
     return x if x.dtype == dtype else mapped(plan, x, (), plan.derived(x, x.shape, dtype))
 
 
 def working(plan: Plan, tensor: Tensor) -> Any:
+    """A tensor's operand, in the type that the target computes in."""
     return converted(plan, plan[tensor], working_type(plan, tensor.dtype))
 
 
@@ -112,7 +114,7 @@ def as_rows(plan: Plan, x: Operand, axes: tuple[int, ...]) -> Any:
 
 
 def folded(plan: Plan, rows: Operand, join: Any, start: Any, dtype: Any = None) -> Buffer:
-    """Join the rows of a matrix in order, from `start` on."""
+    """Reduce each column of a matrix with `join`, in row order, beginning with `start`."""
     out = plan.scratch(rows.shape[1:], dtype or rows.dtype)
     plan.call(fold_rows, lanes(rows), lanes(out).dtype.type(start), (join,), lanes(out))
     return out

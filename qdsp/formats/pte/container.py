@@ -1,4 +1,4 @@
-"""The outside of a .pte: its header, its method and the bytes of its constants."""
+"""The top level of a .pte file: its header, its methods and the bytes of its constants."""
 
 import re
 import struct

@@ -1,4 +1,4 @@
-"""The instructions of a method, as calls on slots."""
+"""The instructions of a method, as kernel calls on declared tensors."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,7 @@ from qdsp import limits
 from qdsp.errors import UnsupportedError
 from qdsp.formats.flatbuffer import Table, check_limit
 from qdsp.formats.pte.container import Container, check_index, corrupt
-from qdsp.formats.pte.values import DYNAMIC_SHAPES, MUTABLE_STATE, Slot, Values
+from qdsp.formats.pte.values import DYNAMIC_SHAPES, MUTABLE_STATE, TensorSpec, Values
 
 _KERNEL_CALL, _DELEGATE_CALL = 1, 2
 _CONTROL_FLOW = "control flow (export it without torch.cond and loops)"
@@ -26,14 +26,14 @@ class Instruction:
     overload: str
     suffix: str
     args: tuple[Any, ...]
-    outputs: tuple[Slot, ...]
+    outputs: tuple[TensorSpec, ...]
 
 
 @dataclass(frozen=True)
 class Method:
     calls: tuple[Instruction, ...]
-    inputs: tuple[Slot, ...]
-    outputs: tuple[Slot, ...]
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
 
 
 def read_method(data: bytes) -> Method:
@@ -56,11 +56,11 @@ def read_method(data: bytes) -> Method:
             obstacles[feature].append(number)
 
     # The exporter fixes an input that is a number, so only tensors are left to give.
-    inputs, outputs = _slots(values.listed(plan, 3)), values.listed(plan, 4)
-    for slot in inputs + _slots(outputs):
-        for feature in slot.obstacles:
+    inputs, outputs = _specs(values.listed(plan, 3)), values.listed(plan, 4)
+    for spec in inputs + _specs(outputs):
+        for feature in spec.obstacles:
             obstacles.setdefault(feature, [])
-    if not all(isinstance(output, Slot) for output in outputs):
+    if not all(isinstance(output, TensorSpec) for output in outputs):
         obstacles.setdefault("outputs that are not tensors (return only tensors)", [])
     if obstacles:
         listing = "; ".join(f"{feature} {_where(at)}" for feature, at in obstacles.items())
@@ -98,23 +98,23 @@ def _plain_name(name: str) -> tuple[str, str]:
     return name, ""
 
 
-def _split_outputs(values: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[Slot, ...]]:
+def _split_outputs(values: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[TensorSpec, ...]]:
     """The last value is the result. An out variant lists its outputs just before it, too."""
-    args, outputs = values[:-1], _slots(values[-1:])
+    args, outputs = values[:-1], _specs(values[-1:])
     for repeated in (outputs, (outputs,)):
         if outputs and args[-len(repeated) :] == repeated:
             return args[: -len(repeated)], outputs
     return args, outputs
 
 
-def _slots(values: tuple[Any, ...]) -> tuple[Slot, ...]:
-    """The slots among values, those in lists included."""
+def _specs(values: tuple[Any, ...]) -> tuple[TensorSpec, ...]:
+    """The tensors among values, those in lists included."""
     lists = (value if isinstance(value, tuple) else (value,) for value in values)
-    return tuple(item for items in lists for item in items if isinstance(item, Slot))
+    return tuple(item for items in lists for item in items if isinstance(item, TensorSpec))
 
 
 def _call_obstacles(call: Instruction) -> list[str]:
-    features = [feature for slot in _slots(call.args) + call.outputs for feature in slot.obstacles]
+    features = [feature for spec in _specs(call.args) + call.outputs for feature in spec.obstacles]
     # This is how the exporter writes a buffer back.
     return [*features, MUTABLE_STATE] if call.op == "aten::copy_" else features
 

@@ -22,7 +22,7 @@ MUTABLE_STATE = "mutable state (make the state an input and an output)"
 
 
 @dataclass(frozen=True, eq=False)
-class Slot:
+class TensorSpec:
     """A tensor as the file declares it: a constant, or a place that may be written many times."""
 
     index: int
@@ -40,14 +40,14 @@ class Slot:
 
 
 class Values:
-    """Decodes values to slots, numbers, strings, None and tuples of those."""
+    """Decodes values to TensorSpecs, numbers, strings, None and tuples of those."""
 
     def __init__(self, container: Container, plan: Table) -> None:
         self._container = container
         self._plan = plan
         self._count = plan.length(2)
         self._arena_sizes = plan.numbers(8, "i8")
-        self._slots: dict[int, Slot] = {}
+        self._specs: dict[int, TensorSpec] = {}
         self._references = 0
 
     def listed(self, table: Table, field: int) -> tuple[Any, ...]:
@@ -77,7 +77,7 @@ class Values:
         if tag == _STRING:
             return body.text(0, 80)
         if tag == _TENSOR:
-            return self._slot(index, body)
+            return self._spec(index, body)
         if tag in _PLAIN_LISTS:
             return tuple(self._items(body, 0, _PLAIN_LISTS[tag]))
         if tag == _INT_LIST:
@@ -96,16 +96,16 @@ class Values:
             raise corrupt(f"its value {index} is in a list of another kind")
         return self._value(index)
 
-    def _slot(self, index: int, tensor: Table) -> Slot:
-        if index not in self._slots:
-            check_limit(len(self._slots) + 1, limits.MAX_TENSORS, "or more tensors")
-            self._slots[index] = self._declared(index, tensor)
-        return self._slots[index]
+    def _spec(self, index: int, tensor: Table) -> TensorSpec:
+        if index not in self._specs:
+            check_limit(len(self._specs) + 1, limits.MAX_TENSORS, "or more tensors")
+            self._specs[index] = self._declared(index, tensor)
+        return self._specs[index]
 
-    def _declared(self, index: int, tensor: Table) -> Slot:
+    def _declared(self, index: int, tensor: Table) -> TensorSpec:
         shape = _shape(index, tensor)
         if obstacles := _obstacles(index, tensor, shape):
-            return Slot(index, obstacles=obstacles)
+            return TensorSpec(index, obstacles=obstacles)
         dtype = named_dtype(SCALAR_TYPES[tensor.scalar(0, "b")])
         # An empty axis must not hide absurd sizes on the others.
         extent = math.prod(max(size, 1) for size in shape) * dtype.itemsize
@@ -113,11 +113,11 @@ class Values:
         count = math.prod(shape)
         if buffer := tensor.scalar(5, "I"):
             value = self._container.constant(buffer, count, dtype).reshape(shape)
-            return Slot(index, shape, dtype, value=value)
+            return TensorSpec(index, shape, dtype, value=value)
         allocation = tensor.table(6)
         if allocation is None or count == 0:
-            return Slot(index, shape, dtype)
-        return Slot(index, shape, dtype, place=self._place(index, allocation, extent))
+            return TensorSpec(index, shape, dtype)
+        return TensorSpec(index, shape, dtype, place=self._place(index, allocation, extent))
 
     def _place(self, index: int, allocation: Table, size: int) -> tuple[int, int]:
         arena = check_index(allocation.scalar(0, "I"), len(self._arena_sizes), "memory arena")

@@ -200,7 +200,7 @@ def _leaky_relu(input: Data, negative_slope: float) -> Computation:
 
 @operator("aten::clamp", "aten::hardtanh", "aten::relu")
 def _clamp(input: Data, min: Any = 0, max: Any = None, *, output: Tensor) -> Computation:
-    """The defaults make it relu."""
+    """aten::relu passes no limits, and so gets the defaults."""
     check_type("its output", output, *NUMBERS)
     dtype = output.dtype
     ends = (

@@ -40,7 +40,7 @@ def _index_select(input: Data, dim: int, index: Data) -> Computation:
 
 @operator("aten::index", moves_only=True)
 def _index(input: Data, indices: Any) -> Computation:
-    """Reflecting and replicating pads become this."""
+    """input[:, index]. The exporter also writes reflecting and replicating pads this way."""
     items = indices if isinstance(indices, tuple) else ()
     given = [(axis, item) for axis, item in enumerate(items) if item is not None]
     if len(given) != 1 or not isinstance(given[0][1], Tensor):

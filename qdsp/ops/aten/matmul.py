@@ -10,6 +10,7 @@ from qdsp.ops.checks import broadcast_shape, check_rank, check_shape, check_type
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.planner import layout
 from qdsp.planner.accumulate import sums
+from qdsp.planner.control_flow import each_row
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.expressions import FLOATS, joined, result, working
 from qdsp.planner.plan import Plan
@@ -46,13 +47,14 @@ def _product_of(input: Tensor, mat2: Tensor) -> Tensor:
 @operator("aten::mm", "aten::bmm")
 def _matmul(input: Data, mat2: Data) -> Computation:
     def emit(plan: Plan, out: Buffer) -> None:
-        count, operands = (
-            math.prod(input.shape[:-2]),
-            (working(plan, input), _transposed(plan, mat2), out),
-        )
+        operands = working(plan, input), _transposed(plan, mat2), out
+        count = math.prod(input.shape[:-2])
         left, right, results = (x.reshape((count, *x.shape[-2:])) for x in operands)
-        for item in range(count):
-            linear_sums(plan, left[item], right[item], results[item])
+        if count == 1:
+            linear_sums(plan, left[0], right[0], out)
+            return
+        with each_row(plan, (left, right), results) as matrices:
+            linear_sums(plan, *matrices)
 
     return Computation(_product_of(input, mat2), emit)
 

@@ -1,6 +1,6 @@
 """Operators that only rearrange values.
 
-A `_nop` form is one that Cadence's planner has made needless by where it placed the tensors.
+Cadence's exporter adds `_nop` to a name when its memory plan already puts the values in place.
 """
 
 from collections.abc import Callable
@@ -48,7 +48,7 @@ def _axis_of(input: Tensor, dim: int) -> int:
     "executorch_prim::et_view",
 )
 def _reshape(input: Data, *settings: Any, output: Tensor) -> Computation:
-    """The settings decide only the shape, which the file states."""
+    """The other arguments decide only the output's shape, and the file states that."""
     require(
         output.size == input.size,
         f"its output has shape {output.shape}; give one with the {input.size} values of input",

@@ -62,7 +62,7 @@ def mean_of(plan: Plan, rows: Operand, out: Buffer | None = None) -> Any:
 @operator("aten::mean")
 def _mean(input: Data, dim: Any, keepdim: Any, dtype: Any, *, overload: str) -> Computation:
     check_type("input", input, *FLOATS)
-    # That overload has only a type after the input, and takes every axis.
+    # The overload mean.dtype has no `dim`: it reduces every axis.
     axes = None if overload == "dtype" else dim
     require(
         axes is None or (isinstance(axes, tuple) and all(type(axis) is int for axis in axes)),
@@ -85,7 +85,7 @@ def _sum(
 
 
 def _extreme(input: Tensor, dim: Ints, keepdim: bool, join: Any, end: str) -> Computation:
-    """Fold from the given end of the type's range."""
+    """The maximum or minimum. The search starts from `end`, the other end of the type's range."""
     check_type("input", input, *NUMBERS)
     _check_not_empty(input)
     ends = {"min": -math.inf, "max": math.inf}

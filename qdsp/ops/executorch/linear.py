@@ -188,7 +188,8 @@ def _matmul(
     columns = Y.shape[-2 if transposed else -1]
     matrix = (columns, depth) if transposed else (depth, columns)
     count = math.prod(batch)
-    # A small file can declare any batch. A direct call, which declares no outputs, brings its own.
+    # Each matrix is planned on its own, and a tiny file can declare a huge batch. A direct call,
+    # which declares no outputs, is bounded by the size of its arrays.
     if outputs:
         check_range("the number of matrices", count, 0, MAX_UNROLLED)
     # The exporter gives a constant Y no batch axes, which upstream runs if X is one matrix too.

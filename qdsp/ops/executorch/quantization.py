@@ -24,7 +24,7 @@ QUANTIZED_TYPES = (*NARROW_TYPES, "int32")
 
 
 def check_quantization(prefix: str, scale: float, zero_point: int, dtype: Any) -> None:
-    """Of the arguments `<prefix>scale` and `<prefix>zero_point`."""
+    """Check the arguments `<prefix>scale` and `<prefix>zero_point`."""
     check_scale(f"{prefix}scale", scale)
     check_zero_point(f"{prefix}zero_point", zero_point, dtype)
 
