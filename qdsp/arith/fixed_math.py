@@ -5,35 +5,23 @@ Each takes int64 scalars in a kernel, and int64 arrays when NumPy builds a table
 
 from typing import Any
 
-from numba.extending import register_jitable
+from qdsp.arith.rounding import rounding_doubling_high_mul, scalar, shift_right_ties_up
 
-from qdsp.simd.jit import INLINE
-
-
-@register_jitable(**INLINE)
-def shift_right_up(x: Any, count: Any) -> Any:
-    """x / 2^count, ties toward +infinity."""
-    return (x + (1 << count >> 1)) >> count
+multiply_q31, shift_right_up = rounding_doubling_high_mul, shift_right_ties_up
 
 
-@register_jitable(**INLINE)
-def multiply_q31(left: Any, right: Any, ties_away: bool = False) -> Any:
-    """left * right / 2^31. Ties go up, or away from zero."""
-    product = left * right
-    return shift_right_up(product - ((product < 0) & ties_away), 31)
-
-
-@register_jitable(**INLINE)
+@scalar
 def newton_raphson(half: Any, ties_away: bool) -> Any:
     """1 / half in Q2.29, for `half` from 0.5 to 1 in Q0.31. It starts at 48/17 - 32/17 half."""
-    x = 1515870810 + multiply_q31(half, -1010580540, ties_away)
+    x = 1515870810 + rounding_doubling_high_mul(half, -1010580540, ties_away)
     for _ in range(3):
-        x = x + 4 * multiply_q31(x, 2**29 - multiply_q31(half, x, ties_away), ties_away)
+        error = 2**29 - rounding_doubling_high_mul(half, x, ties_away)
+        x = x + 4 * rounding_doubling_high_mul(x, error, ties_away)
     return x
 
 
-@register_jitable(**INLINE)
+@scalar
 def interpolate(table: Any, x: Any) -> Any:
     """A table of 513 samples, read at x from 0 to 65535."""
     index = x >> 7
-    return table[index] + shift_right_up((table[index + 1] - table[index]) * (x & 127), 7)
+    return table[index] + shift_right_ties_up((table[index + 1] - table[index]) * (x & 127), 7)

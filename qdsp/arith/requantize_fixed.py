@@ -1,4 +1,4 @@
-"""Rescaling by a Q31 multiplier and a shift, as nnlib and TFLite Micro do it."""
+"""Vector steps that rescale by a Q31 multiplier and a shift. `rounding.py` defines the rules."""
 
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ TIES_UP, TIES_DOWN = 2**30, 2**30 - 1
 
 
 @njit(**INLINE)
-def shift_right_away(x: Vec, count: Any, half: Any) -> Vec:
+def _shift_right_ties_away(x: Vec, count: Any, half: Any) -> Vec:
     """x / 2^count on int32 lanes, ties away from zero. `half` is 2^count >> 1."""
     negative = x < 0
     # Unsigned, so that adding the half cannot overflow.
@@ -29,7 +29,8 @@ def shift_right_away(x: Vec, count: Any, half: Any) -> Vec:
 class DoubleRounding(NamedTuple):
     """Multiply and round, then shift right and round again, ties away from zero.
 
-    The first three fields are PerChannel. `low` and `high` apply before the zero point is added.
+    The first three fields are PerChannel, and `half` is 2^right_shift / 2. `nudge` is TIES_UP or
+    TIES_DOWN, for the multiply. `low` and `high` apply before the zero point is added.
     """
 
     multiplier: Any
@@ -43,7 +44,8 @@ class DoubleRounding(NamedTuple):
     def apply(self, x: Vec, at: Position) -> Vec:
         product = rounding_doubling_high_mul(x, per_channel(self.multiplier, at), self.nudge)
         count, half = per_channel(self.right_shift, at), per_channel(self.half, at)
-        return clamp(shift_right_away(product, count, half), self.low, self.high) + self.zero_point
+        rounded = _shift_right_ties_away(product, count, half)
+        return clamp(rounded, self.low, self.high) + self.zero_point
 
 
 # For 8-bit results and right shifts of at least 1, these two steps are a faster DoubleRounding.
@@ -51,7 +53,7 @@ class DoubleRounding(NamedTuple):
 
 @step
 class ScaleKeepingRoundBit(NamedTuple):
-    """`shift` is the right shift less one, so that the value keeps one bit to round on."""
+    """Multiply, and shift right by one bit too few, so that the next step can round on that bit."""
 
     multiplier: Any
     shift: Any
@@ -59,13 +61,13 @@ class ScaleKeepingRoundBit(NamedTuple):
 
     def apply(self, x: Vec, at: Position) -> Vec:
         product = rounding_doubling_high_mul(x, per_channel(self.multiplier, at), self.nudge)
-        # One less for a negative value turns ties upward into ties away from zero.
+        # Taking 1 from negative values turns the next step's ties upward into ties away from zero.
         return (product + (product >> 31)) >> per_channel(self.shift, at)
 
 
 @step
 class RoundAndNarrow(NamedTuple):
-    """Halve, ties upward, in 16-bit lanes."""
+    """Drop the last bit with ties upward, clamp and add the zero point, in 16-bit lanes."""
 
     low: int
     high: int
@@ -78,7 +80,7 @@ class RoundAndNarrow(NamedTuple):
 
 @step
 class SingleRounding(NamedTuple):
-    """One 64-bit product and one right shift, ties toward +infinity. See DoubleRounding."""
+    """One 64-bit product and one right shift, ties upward. The fields are DoubleRounding's."""
 
     multiplier: Any
     right_shift: Any
@@ -95,10 +97,11 @@ class SingleRounding(NamedTuple):
 
 @step
 class WideRounding(NamedTuple):
-    """The upper half of (x * multiplier) << left >> right, ties toward +infinity, as int16.
+    """The upper 32 bits of (x * multiplier) << left >> right, ties upward, saturated to int16.
 
-    The product wraps at 64 bits, which `counter` counts. The 16-bit multiplier meets the lower half
-    of x without its sign, so a negative one gives a wrong product. The rest are PerChannel.
+    This is how nnlib requantizes a 64-bit sum. The product wraps at 64 bits, which `counter`
+    counts. nnlib reads the 16-bit multiplier as unsigned when it multiplies the lower 32 bits of x,
+    so a negative multiplier gives a wrong product. All fields but `counter` are PerChannel.
     """
 
     multiplier: Any

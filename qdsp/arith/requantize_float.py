@@ -16,7 +16,7 @@ _ROUNDER = 1.5 * 2**23
 
 @step
 class Dequantize(NamedTuple):
-    """(x - zero_point) * scale. The NumPy types of the two fields are those of the two steps."""
+    """(x - zero_point) * scale. Each operation is done in the NumPy type of its field."""
 
     zero_point: Any
     scale: Any
@@ -62,6 +62,8 @@ class FusedGain(NamedTuple):
 
 @step
 class RoundAway(NamedTuple):
+    """Round to nearest, ties away from zero."""
+
     low: int
     high: int
     zero_point: int
@@ -73,7 +75,7 @@ class RoundAway(NamedTuple):
 
 @step
 class FloatRoundAndNarrow(NamedTuple):
-    """RoundAway of x / 2 for 8-bit results, finished on whole halves in 16-bit lanes."""
+    """A faster RoundAway for 8-bit results. x comes doubled, so truncating keeps the round bit."""
 
     low: int
     high: int

@@ -80,9 +80,10 @@ class Pipeline(NamedTuple):
 
 
 def spread(stage: Stage) -> Pipeline:
-    """Turn each PerChannel field into an array that repeats a vector past the last channel.
+    """Turn each PerChannel field into an array from which a vector can be loaded at any channel.
 
-    With one channel it becomes a number, which stays in a register.
+    The first channels are repeated after the last. With one channel the field becomes a number,
+    which stays in a register.
     """
     counts = {f.values.size for fields in stage for f in fields if isinstance(f, PerChannel)}
     (channels,) = counts - {1} or {1}

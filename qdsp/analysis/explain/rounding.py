@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from qdsp.analysis.explain.results import Step
-from qdsp.arith.steps import INT32_MAX, INT32_MIN
+from qdsp.arith import rounding
 from qdsp.planner.multipliers import derive
 from qdsp.registry import Rescale, Rules
 
 _TIES = {"even": "to even", "away": "away from zero", "up": "up", "down": "down"}
+_SHIFTS = {
+    "even": rounding.shift_right_ties_even,
+    "away": rounding.shift_right_ties_away,
+    "up": rounding.shift_right_ties_up,
+    "down": rounding.shift_right_ties_down,
+}
 _DIGITS = 12
 
 
@@ -29,11 +35,9 @@ def decimal(number: Fraction | float) -> str:
 
 
 def round_to_integer(number: Fraction, ties: str) -> int:
-    below = math.floor(number)
-    if number - below != Fraction(1, 2):
-        return round(number)
-    rises = {"even": below % 2 == 1, "away": below >= 0, "up": True, "down": False}[ties]
-    return below + rises
+    # Two fraction bits decide any rounding, if the lower one is set whenever more bits follow.
+    quarters, rest = divmod(4 * number, 1)
+    return int(_SHIFTS[ties](quarters | (rest > 0), 2))
 
 
 class Worksheet:
@@ -64,14 +68,11 @@ class Worksheet:
     def _shift_left(self) -> None:
         self._left, self._shift = self._shift, 0
         working, shifted = f"{self._value} * 2^{self._left}", self._value << self._left
-        if INT32_MIN <= shifted <= INT32_MAX:
-            self._write("left shift", working, shifted)
-        elif self._rules.left_shift == "saturate":
-            limited = min(max(shifted, INT32_MIN), INT32_MAX)
-            self._write("left shift", f"{working} = {shifted}, saturated to 32 bits", limited)
-        else:
-            wrapped = (shifted - INT32_MIN) % 2**32 + INT32_MIN
-            self._write("left shift", f"{working} = {shifted}, wrapped to 32 bits", wrapped)
+        saturates = self._rules.left_shift == "saturate"
+        kept = (rounding.saturate if saturates else rounding.wrap)(shifted, 32)
+        if kept != shifted:
+            working += f" = {shifted}, {'saturated' if saturates else 'wrapped'} to 32 bits"
+        self._write("left shift", working, kept)
 
     def _scale(self) -> None:
         multiplier, precision, x = self._multiplier, self._rules.precision, self._value
