@@ -2,7 +2,7 @@
 
 A set of causes explains a value if the first backend, given the second's rules for them, gives the
 second's value, or the other way round. The smallest set wins, so every cause named is needed.
-Among sets of one size, one that holds both ways wins, and then the more telling.
+Among sets of one size, one that holds both ways wins, and then the one that `Rules` lists first.
 """
 
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,7 @@ class Mismatches:
 
 
 class Explainer:
-    """Of one layer. It keeps the mixtures that it has planned."""
+    """Finds the causes in one layer. A mixture is that layer with rules from both sides."""
 
     def __init__(self, network: Network, first: LayerProgram, second: LayerProgram) -> None:
         self._network, self._sides = network, (first, second)

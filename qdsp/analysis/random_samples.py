@@ -47,7 +47,7 @@ def _table_rows(call: Call) -> int:
 
 
 def _real_range(network: Network, tensor: Tensor) -> tuple[float, float] | None:
-    """What the quantizer that reads the input can represent."""
+    """The range that the layer which quantizes this input can represent, if there is one."""
     for node in network.nodes:
         sources = {read.view_of[0] if read.view_of else read for read in node.reads}
         if tensor not in sources or node.call.outputs[0].dtype.kind not in "iu":

@@ -22,16 +22,16 @@ _CHUNK_SAMPLES = 512
 
 
 class Run(NamedTuple):
-    """One layer on some samples."""
+    """What one layer read and wrote, for some samples."""
 
     # In the order of `node.reads`. State is as each sample found it.
     reads: list[Array]
     outputs: list[Array]
-    # As each sample left it.
+    # The state as each sample left it.
     states: list[Array]
     probes: list[Array]
     counters: list[int] | None
-    # Of a measuring program with an accumulator.
+    # The accumulator's spare bits, if the program measures them and the layer has one.
     headroom: int | None
 
 
@@ -136,7 +136,7 @@ def _copying(state: Tensor, snapshot: Tensor) -> Resolved:
 
 
 def chunk_size(network: Network) -> int:
-    """It depends on the network alone, so that sums come out the same on any workers."""
+    """Samples per chunk. It ignores the workers, so float statistics do not depend on them."""
     held = (tensor for node in network.nodes for tensor in (*node.call.outputs, *node.states))
     sample_bytes = sum(tensor.nbytes for tensor in (*network.graph.inputs, *held))
     return max(1, min(_CHUNK_BYTES // max(sample_bytes, 1), _CHUNK_SAMPLES))

@@ -23,9 +23,9 @@ class Subject:
     kind: Literal["model", "operator"]
     network: Network
     batch: Batch
-    # Of random samples.
+    # The seed, if the samples are random.
     seed: int | None = None
-    # Of the model's file, if it came from one.
+    # The model's file, if it came from one.
     path: str | None = None
 
 

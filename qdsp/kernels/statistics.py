@@ -9,7 +9,7 @@ from qdsp.tensor import Array
 
 @njit(**KERNEL)
 def merge_magnitudes(x: Array, counter: Array) -> None:
-    """Or into counter[0] the bits that each value needs beside its sign."""
+    """OR the values' magnitudes into counter[0], whose bit length then is the largest one's."""
     bits = 0
     for i in range(x.size):
         bits |= x[i] ^ (x[i] >> 63)
@@ -30,7 +30,7 @@ def sum_squares(x: Array, zero_point: int, out: Array) -> None:
 def count_byte_differences(first: Array, second: Array, counts: Array) -> None:
     """Add 1 to counts[256 + second - first] for each pair.
 
-    `counts` has four tables of 512, used in turn, so that equal differences do not queue up.
+    `counts` has four tables of 512, used in turn, so that an increment need not wait for the last.
     """
     for i in range(first.size):
         counts[np.uint64((i & 3) * 512 + 256 + np.int64(second[i]) - np.int64(first[i]))] += 1

@@ -110,7 +110,7 @@ def _causes(comparison: Comparison) -> Iterator[RenderableType]:
 
 
 def _first_example(comparison: Comparison) -> Iterator[RenderableType]:
-    """For an operator, in the room that a model's tables would take."""
+    """An operator has no table of layers, which leaves room for a worked example."""
     if comparison.kind == "operator" and comparison.examples:
         yield from _worked(comparison.examples[0])
 

@@ -136,7 +136,7 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
 
 
 def distances_from_exact(comparison: Comparison) -> list[tuple[str, Difference]]:
-    """Of each side's outputs. Empty if a side is `exact`, since the verdict then says it."""
+    """Each side's outputs against `exact`. Empty if a side is `exact`: the verdict says it."""
     if "exact" in comparison.backends:
         return []
     return list(zip(short_names(comparison.backends), comparison.output_from_exact, strict=True))

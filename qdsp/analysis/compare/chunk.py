@@ -69,7 +69,7 @@ class ChunkComparer:
     def _layer(
         self, number: int, runs: tuple[Run, Run], exact: Activations, rows: slice
     ) -> tuple[LayerObservations, Run]:
-        """Also gives the second backend's run on the first one's inputs."""
+        """One layer's observations, and the second backend's run on the first one's inputs."""
         programs, own = self._plain[number], runs[0]
         done = {programs[0].fingerprint: own}
         for program in programs:
@@ -113,7 +113,7 @@ class ChunkComparer:
                 layer.add_places(cause, places)
 
     def _switch(self, number: int, first: Activations, local: Run) -> Activations:
-        """The model with that layer alone on the second backend."""
+        """Run the model with only that layer on the second backend."""
         values, runner = Activations(first.count, first.items()), self._switched[number]
         if self._network.state.tensors:
             runner.run_whole(values)

@@ -22,7 +22,7 @@ _EDGE_ARRAY = np.array(_EDGES, np.uint64)
 @dataclass(frozen=True)
 class DifferenceStats:
     total: int = 0
-    # By the bin's number, which is negative where the second value is the lower. Without bin 0.
+    # Mismatches by bin number, which is negative where the second value is the lower.
     bins: Counter[int] = field(default_factory=Counter)
     max_abs: int | float = 0
     max_steps: int = 0
@@ -64,7 +64,7 @@ def _bounds(number: int) -> tuple[int, int]:
 def measure(
     firsts: Sequence[Array], seconds: Sequence[Array], units: Sequence[Unit]
 ) -> DifferenceStats:
-    """Of several pairs of arrays together."""
+    """How each of `seconds` differs from its partner in `firsts`, summed over the pairs."""
     total = DifferenceStats()
     for first, second, unit in zip(firsts, seconds, units, strict=True):
         assert (first.shape, first.dtype) == (second.shape, second.dtype)
@@ -115,7 +115,7 @@ def _floats(first: Array, second: Array, unit: Unit) -> DifferenceStats:
 
 
 def _ordered(floats: Array) -> Array:
-    """Integers in the floats' order, with neighbours 1 apart."""
+    """Map floats to integers of the same order, so that neighbouring floats are 1 apart."""
     bits = bits_of(floats)
     return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 

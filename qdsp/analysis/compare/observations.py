@@ -29,7 +29,7 @@ class SideObservations:
 
 @dataclass
 class OutputObservations:
-    """Of the final outputs of some run, against those of the first backend."""
+    """How the final outputs of a run differ from those of the first backend."""
 
     difference: DifferenceStats = field(default_factory=DifferenceStats)
     top1_changes: int = 0
@@ -46,9 +46,9 @@ class LayerObservations:
     state_mismatches: int
     sides: list[SideObservations]
     causes: Counter[str] = field(default_factory=Counter)
-    # The first few of each cause.
+    # Where the first few mismatches of each cause lie.
     places: dict[str, list[Place]] = field(default_factory=dict)
-    # With this layer alone on the second backend.
+    # The final outputs when only this layer runs on the second backend.
     switched: OutputObservations = field(default_factory=OutputObservations)
 
     def add(self, other: "LayerObservations") -> None:

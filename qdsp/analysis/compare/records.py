@@ -1,4 +1,4 @@
-"""Between dataclasses and what JSON holds. The fields' annotations are the schema."""
+"""Converts dataclasses to JSON values and back. The fields' annotations are the schema."""
 
 import math
 from dataclasses import fields, is_dataclass

@@ -28,15 +28,15 @@ class Bin:
 
 @dataclass(frozen=True)
 class Difference:
-    """Of a second set of values from a first. Values are equal only if their bits are."""
+    """How a second set of values differs from a first. Values are equal only if their bits are."""
 
     total: int
     mismatches: int
-    # In the values' own unit, over the finite ones.
+    # The largest finite difference, in the values' own unit.
     max_abs: int | float
     max_steps: int
     unit: Literal["step", "ulp"]
-    # Of second minus first, in rising order, without empty bins. Equal values are the bin at 0.
+    # Second minus first, in rising order, without empty bins. Equal values are the bin at 0.
     histogram: tuple[Bin, ...]
     # The first's power, about its zero point, over the difference's. None if either is 0.
     snr_db: float | None
@@ -50,7 +50,7 @@ class Difference:
 class Side:
     """One layer on one backend."""
 
-    # With every option spelled out.
+    # The backend's string, with every option spelled out.
     backend: str
     function: str
     evidence: str
@@ -62,7 +62,7 @@ class Side:
     # The bits by which its largest sum could grow and still fit the accumulator; negative after an
     # overflow. None for a layer without an accumulator.
     headroom_bits: int | None
-    # From `exact` on the same inputs, and from `exact` through the whole model.
+    # The difference from `exact` on the same inputs, and with `exact` running the whole model.
     local_from_exact: Difference
     accumulated_from_exact: Difference
 
@@ -71,7 +71,7 @@ class Side:
 class LayerComparison:
     index: int
     op: str
-    # Of its first output, as "int8[1, 32, 32, 16]".
+    # The type and shape of its first output, as "int8[1, 32, 32, 16]".
     output: str
     # Both backends on the inputs that the first one computed.
     local: Difference
@@ -102,12 +102,12 @@ class Comparison:
     # The model's or the operator's name. Like any text from a model, escape it before showing it.
     subject: str
     kind: Literal["model", "operator"]
-    # With every option spelled out.
+    # The backends' strings, with every option spelled out.
     backends: tuple[str, str]
     samples: int
     # The seed of random samples, or None if the user gave the samples.
     seed: int | None
-    # Of the final outputs.
+    # How the final outputs differ: from each other, and each from `exact`.
     output: Difference
     output_from_exact: tuple[Difference, Difference]
     # Samples whose first output has its largest value elsewhere. None unless that is one vector.
@@ -117,7 +117,7 @@ class Comparison:
     layers: tuple[LayerComparison, ...]
     # For the layers that have local mismatches, the most final mismatches first.
     blame: tuple[Blame, ...]
-    # A few for each cause.
+    # A few worked examples for each cause.
     examples: tuple[Example, ...]
     # What `run` would have warned of, each after the name of its backend.
     warnings: tuple[str, ...]
@@ -137,7 +137,7 @@ class Comparison:
 
     @property
     def max_steps(self) -> int:
-        """What `--max-lsb` limits."""
+        """The largest difference in a final output, in steps. `--max-lsb` limits it."""
         return self.output.max_steps
 
     @property

@@ -14,9 +14,9 @@ from qdsp.tensor import Tensor
 @dataclass(frozen=True)
 class Unit:
     zero_point: int = 0
-    # Of floats that come from a dequantize.
+    # The scale, for floats that come from a dequantize.
     step: float | None = None
-    # Of integers.
+    # The clamp's limits, for integers.
     limits: tuple[int, int] | None = None
 
 

@@ -59,11 +59,13 @@ def _flat_position(position: Any, shape: Shape) -> int:
 
 
 class Examiner:
+    """Makes worked examples for one subject on two backends."""
+
     def __init__(self, subject: Subject, backends: tuple[Backend, Backend]) -> None:
         self._subject, self._backends = subject, backends
         everyone = (*backends, get_backend("exact"))
         self._resolutions = [subject.network.resolve(backend) for backend in everyone]
-        self._lead: dict[int, LayerProgram] = {}
+        self._first_side: dict[int, LayerProgram] = {}
 
     def example(self, layer: int, place: Place, cause: str | None = None) -> Example:
         network, node = self._subject.network, self._subject.network.nodes[layer]
@@ -104,10 +106,10 @@ class Examiner:
         # State depends on every layer of every earlier sample.
         start = 0 if network.state.carried else sample
         end = len(network.nodes) if network.state.tensors else layer + 1
-        for k in range(len(self._lead), end):
-            self._lead[k] = LayerProgram(network, network.nodes[k], self._resolutions[0][k])
+        for k in range(len(self._first_side), end):
+            self._first_side[k] = LayerProgram(network, network.nodes[k], self._resolutions[0][k])
         runner, size = (
-            LayerRunner(network, [self._lead[k] for k in range(end)]),
+            LayerRunner(network, [self._first_side[k] for k in range(end)]),
             chunk_size(network),
         )
         for first in range(start, sample + 1, size):

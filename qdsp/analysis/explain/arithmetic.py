@@ -15,8 +15,8 @@ _NO_ARITHMETIC = (
     "Here the operator does not end in one multiplication and rounding that could be written out, "
     "so the result is shown without its arithmetic."
 )
-# Other values on which the arithmetic must hold too, lest it end at the right one by chance.
-_WITNESSES = 12
+# The arithmetic must also give this many other values, so that it is not right by chance.
+_CROSS_CHECKS = 12
 
 
 def plain_number(value: np.generic) -> int | float | str:
@@ -31,10 +31,10 @@ def worked_steps(
 ) -> tuple[tuple[Step, ...], str]:
     """The steps that end at values[place.position], and a note if they are not the arithmetic."""
     inputs = tuple(_inputs(program, reads, place))
-    ending = _Ending(program, reads, values.size)
-    witnesses = np.linspace(0, values.size - 1, _WITNESSES).astype(int).tolist()
-    if ending.exists and all(ending.gives(k, values[k]) for k in {place.position, *witnesses}):
-        return tuple(ending.steps(place.position, inputs, values[place.position])), ""
+    last = _LastRescale(program, reads, values.size)
+    others = np.linspace(0, values.size - 1, _CROSS_CHECKS).astype(int).tolist()
+    if last.exists and all(last.gives(k, values[k]) for k in {place.position, *others}):
+        return tuple(last.steps(place.position, inputs, values[place.position])), ""
     result = Step("result", program.resolution.function, str(plain_number(values[place.position])))
     return (*inputs, result), _NO_ARITHMETIC
 
@@ -47,7 +47,7 @@ def _inputs(program: LayerProgram, reads: Sequence[Array], place: Place) -> Iter
             yield Step("input", "at the same position", str(value))
 
 
-class _Ending:
+class _LastRescale:
     """The rescales that write a layer's output, each with the sums before it, if it has any."""
 
     def __init__(self, program: LayerProgram, reads: Sequence[Array], size: int) -> None:

@@ -15,8 +15,8 @@ Proposals = Iterator[tuple[Arguments, Position]]
 
 def smaller_calls(op: str, args: Arguments, position: Position) -> Proposals:
     """Arguments and the position of the value in their result, the smallest call first."""
-    if op in _NARROWERS:
-        yield from _NARROWERS[op](args, position)
+    if op in _MINIMIZERS:
+        yield from _MINIMIZERS[op](args, position)
     elif "conv" in op:
         yield from _window(op.rpartition("_")[2], args, position)
 
@@ -79,7 +79,7 @@ def _window(layout: str, args: Arguments, position: Position) -> Proposals:
     yield args | operands | geometry | {"bias": bias}, (0,) * len(position)
 
 
-_NARROWERS: dict[str, Callable[[Arguments, Position], Proposals]] = {
+_MINIMIZERS: dict[str, Callable[[Arguments, Position], Proposals]] = {
     "quantized_linear": _row,
     "quantized_fully_connected": _row,
     "quantized_matmul": _row_and_column,

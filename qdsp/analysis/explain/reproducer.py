@@ -1,4 +1,4 @@
-"""Writes the Python script that reproduces one value. Text from a model enters by `ascii` alone."""
+"""Writes the Python script that reproduces one value. Text from a model is always quoted."""
 
 import base64
 import math
@@ -75,7 +75,7 @@ def _as_call(subject: Subject, case: Case) -> list[str] | None:
 
 
 def _arguments(subject: Subject, case: Case) -> Arguments:
-    """As the layer holds them, so that numbers stay numbers and arrays stay arrays."""
+    """The call's arguments as the layer holds them, since a number and an array may differ."""
     call, network = case.node.call, subject.network
     arrays = {tensor: array[0] for tensor, array in zip(case.node.reads, case.reads, strict=True)}
     layer = network.graph.layers[network.nodes.index(case.node)]
