@@ -40,7 +40,7 @@ def check_type(name: str, tensor: Tensor, *allowed: str) -> None:
 
 
 def check_rank(name: str, tensor: Tensor, axes: str) -> None:
-    """`axes` names them, as in "N, K" or "..., K"."""
+    """`axes` names the expected axes, as in "N, K". A leading "..." allows any more."""
     count = axes.count(",") + 1
     fits = tensor.ndim >= count - 1 if axes.startswith("...") else tensor.ndim == count
     require(fits, f"{name} has shape {tensor.shape}; give [{axes}]")
@@ -90,7 +90,7 @@ def integers(name: str, tensor: Tensor) -> Array:
 
 
 def as_dtype(name: str, value: Any, *allowed: str) -> np.dtype[Any]:
-    """From a NumPy or torch type, its name, or ExecuTorch's code for it."""
+    """`value` is a NumPy or torch type, its name, or ExecuTorch's code for it."""
     try:
         text = SCALAR_TYPES[value] if type(value) is int else str(value).removeprefix("torch.")
         dtype = named_dtype(text) if text in allowed else np.dtype(value)
@@ -104,7 +104,7 @@ def as_dtype(name: str, value: Any, *allowed: str) -> np.dtype[Any]:
 
 
 def as_axis(name: str, axis: int, rank: int) -> int:
-    """A possibly negative axis, counted from the front. A scalar counts as having one."""
+    """A possibly negative axis, counted from the front. A scalar counts as having one axis."""
     rank = max(rank, 1)
     check_range(name, axis, -rank, rank - 1, f" for {rank} axes")
     return axis % rank

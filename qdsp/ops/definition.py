@@ -58,7 +58,10 @@ class Operator:
         overload: str,
         outputs: tuple[Tensor, ...] = (),
     ) -> tuple[dict[str, Any], Computation]:
-        """The arguments by name, checked, and their computation. Unknown options are not used."""
+        """Check the arguments. Returns them by name, and their computation.
+
+        Options that the definition does not name are ignored.
+        """
         fixed = self._positional - self._variadic
         require(
             self._variadic or len(args) <= fixed,

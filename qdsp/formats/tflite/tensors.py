@@ -40,7 +40,7 @@ class TensorReader:
             raise damaged("its tables refer to the same bytes over and over")
 
     def read(self, index: int, *, computed: bool) -> Tensor:
-        """A tensor. One that is `computed`, or an input, has no value whatever its buffer holds."""
+        """`computed` marks an input or a layer's output, whose stored buffer is ignored."""
         if not 0 <= index < len(self._tables):
             raise damaged(f"it refers to tensor {index} but has only {len(self._tables)}")
         table = self._tables[index]
@@ -86,7 +86,7 @@ class TensorReader:
             raise damaged(f"{label} is in buffer {index} and there are {len(self._buffers)}")
         buffer = self._buffers[index]
         offset, size = buffer.scalar(1, "Q"), buffer.scalar(2, "Q")
-        if offset <= 1:  # 1 is the converter's placeholder
+        if offset <= 1:  # the data is inline; converters write 1 as a placeholder
             return buffer.numbers(0, "u1")
         check_span(self._data, offset, size)
         return np.frombuffer(self._data, np.uint8, size, offset)
@@ -141,7 +141,7 @@ def _shape(table: Table, dtype: np.dtype[Any], label: str) -> Shape:
     shape = tuple(sizes.tolist())
     if any(size < 0 for size in shape):
         raise UnsupportedError(f"{label} has the shape {shape}; convert with fixed input shapes")
-    # An empty axis must not hide huge ones.
+    # An axis of length 0 counts as 1, so that it cannot hide huge axes beside it.
     if math.prod(max(n, 1) for n in (*shape, dtype.itemsize)) > limits.MAX_TENSOR_BYTES:
         raise FormatError(
             f"{label} has the shape {shape}, and the limit is {limits.MAX_TENSOR_BYTES:,} bytes"
