@@ -1,15 +1,20 @@
 """Calls from users' threads and from forked children give the recorded bits."""
 
+import multiprocessing
 import os
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import qdsp
+from tests.builders.tflite import build
 from tests.executorch.calls import HIFI, example, expected, noise
 from tests.plugins import run_python
 from tests.support import DATA, assert_same_bits
+from tests.tflite.draws import inputs_for
+from tests.tflite.product_cases import svdf
 
 FORKING = """
 import multiprocessing, threading
@@ -67,3 +72,53 @@ def test_threads_share_a_packed_weight_and_the_kept_plans():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 def test_a_child_forked_while_a_thread_compiles(tmp_path):
     assert run_python(FORKING, tmp_path, QDSP_CACHE_DIR=tmp_path) == "0"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::qdsp.OverflowWarning")
+def test_a_child_forked_while_a_thread_runs_a_model_with_state():
+    rng = np.random.default_rng(0)
+    op = svdf(rng, "int16")
+    model, (x,) = qdsp.load(build(op)), inputs_for(rng, op)
+    model.run(x)
+    inside, leave = threading.Event(), threading.Event()
+
+    class Slow:
+        shape = (1, *x.shape)
+
+        def __getitem__(self, rows):
+            inside.set()
+            leave.wait()
+            return x[None]
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(model.run_batch, Slow())
+        inside.wait()
+        child = multiprocessing.get_context("fork").Process(target=model.run, args=(x,))
+        child.start()
+        child.join(30)
+        child.kill()
+        leave.set()
+    assert child.exitcode == 0
+
+
+def test_threads_count_overflows_in_a_short_last_piece():
+    x, weight = np.full((49, 70_000), -128, np.int8), np.full((64, 70_000), -128, np.int8)
+    args = {"src_zero_point": 127, "out_multiplier": 2**30, "out_shift": -24, "backend": "hifi"}
+    with pytest.warns(qdsp.OverflowWarning, match=f"{49 * 64} sum"):
+        y = qdsp.quantized_linear(x, weight, threads=2, **args)
+    assert (y == 64).all()
+
+
+def other_version():
+    qdsp.__version__ = "99.0"
+
+
+def test_a_worker_with_another_version_is_refused():
+    model = qdsp.load(DATA / "executorch" / "mlp.pte")
+    xs = np.zeros((2, *model.inputs[0].shape), np.float32)
+    with (
+        ProcessPoolExecutor(1, initializer=other_version) as pool,
+        pytest.raises(qdsp.QdspValueError, match=r"a worker has qdsp 99\.0"),
+    ):
+        model.run_batch(xs, executor=pool)

@@ -14,7 +14,7 @@ import pytest
 
 import qdsp
 from scripts import operator_table
-from tests.support import ROOT
+from tests.support import DATA, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DEMO = Path(qdsp.__file__).parent / "demo"
@@ -71,6 +71,14 @@ def test_examples_run(page, folder):
         assert done.returncode == 0, done.stderr
         for text in stated_outputs(page):
             assert text in done.stdout
+
+
+def test_the_examples_of_released_manuals_still_run(folder):
+    examples = sorted(map(str, (DATA / "released").glob("*.txt")))
+    assert len(examples) >= 11
+    runner = "import runpy, sys\nfor path in sys.argv[1:]: runpy.run_path(path, None, '__main__')"
+    done = python(folder, "-c", runner, *examples)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

@@ -2,17 +2,18 @@
 
 import gc
 import importlib
-import os
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from qdsp.cli.messages import escaping_streams, plain_warnings, say
+from qdsp.cli.messages import guarded_streams, plain_warnings, say
 from qdsp.cli.parser import build_parser
 from qdsp.errors import QdspError
+from qdsp.interrupts import signals_deferred
 
 __all__ = ["main"]
 
@@ -23,7 +24,11 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
-    escaping_streams()
+    with guarded_streams():
+        return _status(argv)
+
+
+def _status(argv: Sequence[str] | None) -> int:
     try:
         status = _dispatch(argv)
         sys.stdout.flush()
@@ -62,7 +67,8 @@ def _import_for_good(name: str) -> ModuleType:
     """Modules never become garbage, and searching Numba's for it takes a fifth of a short run."""
     gc.disable()
     try:
-        return importlib.import_module(name)
+        with signals_deferred():
+            return importlib.import_module(name)
     finally:
         gc.freeze()
         gc.enable()
@@ -74,11 +80,8 @@ def _interrupt(*_: Any) -> None:
 
 
 def _explain(error: Exception) -> int:
-    try:
+    with suppress(OSError):
         sys.stdout.flush()
-    except OSError:
-        # Python flushes once more at exit, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if isinstance(error, BrokenPipeError) or isinstance(error.__cause__, BrokenPipeError):
         return _PIPE_CLOSED
     say(f"error: {error}")

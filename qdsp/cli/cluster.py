@@ -1,10 +1,12 @@
 """Connects to a Dask cluster, which is an optional extra."""
 
 import logging
+import pkgutil
+import threading
+import time
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, Executor
-from contextlib import contextmanager
-from importlib import metadata
+from concurrent.futures import CancelledError, Executor, Future
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import qdsp
@@ -13,6 +15,8 @@ from qdsp.errors import QdspValueError
 from qdsp.model.model import Model, network_of
 
 _CONNECT_SECONDS = 5
+# Long enough for Dask to restart a worker that died.
+_GRACE_SECONDS = 10
 
 
 @contextmanager
@@ -43,17 +47,58 @@ def executor_at(address: str | None, model: Model) -> Iterator[Executor | None]:
         ) from None
     with client:
         _check_workers(client, address)
+        watched = _Watched(client)
         try:
-            yield client.get_executor(pure=False)
-        except (CancelledError, distributed.KilledWorker) as error:
+            yield watched
+        except Exception as error:
+            # Dask has many errors for a lost connection, some of them plain Exceptions.
+            dropped = isinstance(error, CancelledError | distributed.KilledWorker)
+            if not (dropped or watched.loss()):
+                raise
             raise QdspValueError(
-                f"the Dask cluster at {address} dropped the work ({error!r}); see its logs"
+                f"the Dask cluster at {address} {watched.loss() or 'dropped the work'}; see its "
+                "logs, and run the command again"
             ) from None
+        finally:
+            watched.shutdown()
+
+
+class _Watched(Executor):
+    """Cancels the work if the cluster is lost. Dask itself would wait for new workers for ever."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self._executor = client, client.get_executor(pure=False)
+        self._pending: set[Future[Any]] = set()
+        self._done, self._workers_seen = threading.Event(), time.monotonic()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def submit(self, function: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future = self._executor.submit(function, *args, **kwargs)
+        self._pending.add(future)
+        future.add_done_callback(self._pending.discard)
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._done.set()
+
+    def loss(self) -> str:
+        if self._client.status != "running":
+            return "lost its scheduler"
+        idle = time.monotonic() - self._workers_seen
+        return "lost all its workers" if idle > _GRACE_SECONDS else ""
+
+    def _watch(self) -> None:
+        while not self._done.wait(_GRACE_SECONDS / 10):
+            with suppress(Exception):
+                if self._client.nthreads():
+                    self._workers_seen = time.monotonic()
+            for future in self._pending.copy() if self.loss() else ():
+                future.cancel()
 
 
 def _check_workers(client: Any, address: str) -> None:
     """Another version of qdsp might compute other bits."""
-    versions = client.run(metadata.version, "qdsp", on_error="return")
+    versions = client.run(pkgutil.resolve_name, "qdsp:__version__", on_error="return")
     if not versions:
         raise QdspValueError(
             f"the Dask scheduler at {address} has no workers; start some with `dask worker`"

@@ -1,11 +1,8 @@
 """qdsp demo"""
 
-import shlex
 import tempfile
 from argparse import Namespace
 from pathlib import Path
-
-from platformdirs import user_cache_path
 
 from qdsp.analysis.compare import compare
 from qdsp.analysis.compare.results import Comparison, Difference
@@ -13,6 +10,7 @@ from qdsp.cli.messages import say
 from qdsp.demo import CREDIT, MODEL, SAMPLES
 from qdsp.files import write_text
 from qdsp.formats.load import load
+from qdsp.native import cache
 from qdsp.report.html import render_page
 from qdsp.report.sheet import Section, Sheet
 from qdsp.report.terminal import print_comparison, progress_bar
@@ -34,7 +32,8 @@ def main(_: Namespace) -> int:
     _summary(comparison).print()
     print()
     print_comparison(comparison)
-    files = printable(shlex.join([str(MODEL), str(SAMPLES)]))
+    # Double quotes are the only ones that cmd.exe and other shells all take.
+    files = printable(f'"{MODEL}" "{SAMPLES}"')
     print(f"\nTry the other commands on this model and its samples:\n  qdsp run {files} -b hifi")
     try:
         page = _save(render_page(comparison))
@@ -76,7 +75,8 @@ def _figures(difference: Difference) -> tuple[str, str]:
 def _save(page: str) -> Path:
     """In qdsp's own cache folder, or failing that in a new temporary one."""
     try:
-        path = user_cache_path("qdsp", ensure_exists=True) / _PAGE
+        path = cache.folder() / _PAGE
+        path.parent.mkdir(parents=True, exist_ok=True)
         write_text(path, page)
     except OSError:
         path = Path(tempfile.mkdtemp(prefix="qdsp-")) / _PAGE

@@ -1,13 +1,14 @@
 """What the command says beside its results. All of it goes to standard error."""
 
 import io
+import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any
 
-from qdsp.errors import QdspWarning
+from qdsp.errors import FileError, QdspWarning
 from qdsp.text import printable
 
 
@@ -20,11 +21,47 @@ def note(sentences: Iterable[str]) -> None:
         say(f"note: {sentence}")
 
 
-def escaping_streams() -> None:
-    """A character that the terminal lacks is printed as an escape, and stops nothing."""
-    for stream in (sys.stdout, sys.stderr):
+class _Guarded:
+    """A standard stream that writes nothing more once it has failed.
+
+    Without results a command has failed, so standard output raises. Lost remarks stop nothing.
+    """
+
+    def __init__(self, stream: Any, raises: bool) -> None:
+        # Python has None for a closed stream. Every write to this stand-in fails.
+        self._stream = stream or io.TextIOWrapper(io.BufferedReader(io.BytesIO()))  # type: ignore[arg-type]
+        self._raises = raises
         if isinstance(stream, io.TextIOWrapper):
+            # A character that the terminal lacks is printed as an escape.
             stream.reconfigure(errors="backslashreplace")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> None:
+        self._attempt(self._stream.write, text)
+
+    def flush(self) -> None:
+        self._attempt(self._stream.flush)
+
+    def _attempt(self, action: Callable[..., Any], *args: str) -> None:
+        try:
+            action(*args)
+        except OSError as error:
+            # Python flushes once more at exit, and would complain.
+            with suppress(OSError), open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+            if self._raises:
+                # Never a BrokenPipeError, which rich would turn into exit status 1.
+                reason = error.strerror or "it is closed"
+                raise FileError(f"cannot write to standard output: {reason}") from error
+
+
+@contextmanager
+def guarded_streams() -> Iterator[None]:
+    out, err = _Guarded(sys.stdout, raises=True), _Guarded(sys.stderr, raises=False)
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Finds a bad output path before the work starts."""
 
 import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from qdsp.errors import FileError
@@ -11,15 +12,22 @@ class _Abandoned(Exception):
     """Ends a trial write before it replaces anything."""
 
 
-def check_writable(path: PathLike, *sources: str | None) -> None:
-    """`sources` are the files that the command reads, none of which may be replaced."""
+def check_writable(path: PathLike, *sources: PathLike | None) -> None:
+    """`sources` are the files and folders that the command reads, none of which may be replaced."""
     target = as_path(path)
     if os.path.isdir(target):
         raise FileError(f"cannot write {path}: it is a folder; name a file in it")
     if os.path.isfile(target):
-        if any(source and os.path.exists(source) and target.samefile(source) for source in sources):
+        if any(os.path.exists(file) and target.samefile(file) for file in _files(sources)):
             raise FileError(f"cannot write {path}: the command reads it; choose another name")
     elif os.path.exists(target):
         return  # A trial would end a pipe for its reader.
     with suppress(_Abandoned), atomic_write(target):
         raise _Abandoned
+
+
+def _files(sources: Iterable[PathLike | None]) -> Iterator[PathLike]:
+    for source in filter(None, sources):
+        yield source
+        for folder, _, names in os.walk(source):
+            yield from (os.path.join(folder, name) for name in names)

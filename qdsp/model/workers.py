@@ -61,8 +61,8 @@ class Workers:
 class _Task:
     """A job that is pickled once, and that each process unpickles and prepares once."""
 
-    def __init__(self, job: Job[Any] | None, parcel: bytes = b"", version: str = "") -> None:
-        self._job, self._parcel, self._version = job, parcel, version or qdsp.__version__
+    def __init__(self, job: Job[Any] | None, parcel: bytes = b"") -> None:
+        self._job, self._parcel, self._version = job, parcel, qdsp.__version__
 
     def __call__(self, item: tuple[slice, list[Array]]) -> tuple[slice, Any]:
         require(
@@ -78,7 +78,7 @@ class _Task:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._parcel = self._parcel or pickle.dumps(self._job)
-        return _Task, (None, self._parcel, self._version)
+        return _Task, (None, self._parcel), {"_version": self._version}
 
 
 @functools.lru_cache(_KEPT_JOBS)

@@ -43,11 +43,14 @@ def covers(module: str) -> bool:
     return _DIGEST is not None and module.startswith(tuple(f"qdsp.{f}." for f in _COMPILED_FOLDERS))
 
 
-def _path(key: str) -> Path:
+def folder() -> Path:
     shared = os.environ.get("NUMBA_CACHE_DIR")
     default = Path(shared, "qdsp") if shared else platformdirs.user_cache_path("qdsp")
-    folder = Path(os.environ.get("QDSP_CACHE_DIR") or default)
-    return folder / str(_DIGEST) / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.code"
+    return Path(os.environ.get("QDSP_CACHE_DIR") or default)
+
+
+def _path(key: str) -> Path:
+    return folder() / str(_DIGEST) / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.code"
 
 
 def _checksum(key: str, body: bytes) -> bytes:

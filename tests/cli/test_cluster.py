@@ -84,3 +84,20 @@ def test_a_port_with_no_scheduler(command, monkeypatch):
         address = f"tcp://127.0.0.1:{held.getsockname()[1]}"
         outcome = command("run", MODEL, RECORDING, "--scheduler", address, status=2)
     assert f"cannot reach a Dask scheduler at {address}" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("part", "message"), [("workers", "lost all its workers"), ("scheduler", "lost its scheduler")]
+)
+def test_a_cluster_that_dies_during_the_work(command, monkeypatch, part, message):
+    monkeypatch.setattr(cluster, "_GRACE_SECONDS", 1)
+    check = cluster._check_workers
+    with local_cluster(1, processes=False) as doomed:
+
+        def check_and_end(*args):
+            check(*args)
+            doomed.sync((doomed.workers[0] if part == "workers" else doomed.scheduler).close)
+
+        monkeypatch.setattr(cluster, "_check_workers", check_and_end)
+        line = ("run", MODEL, RECORDING, "--scheduler", doomed.scheduler_address)
+        assert message in command(*line, status=2).err

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import qdsp
-from qdsp.cli import demo
 from qdsp.demo import MODEL, SAMPLES
 
 
@@ -21,7 +20,7 @@ def python(*args):
 @pytest.fixture
 def page_folder(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setattr(demo, "user_cache_path", lambda *_, **__: folder)
+    monkeypatch.setenv("QDSP_CACHE_DIR", str(folder))
     return folder
 
 

@@ -118,3 +118,24 @@ def test_keyword_svdf_over_all_its_steps(backend, expected):
 @needs_tflite_models
 def test_float32_multipliers_show_in_the_first_svdf_state():
     assert differences("keyword_svdf", "trace_", "reference:multipliers=float32")[4] == 36
+
+
+def test_a_refused_batch_leaves_the_state_alone(stateful, monkeypatch):
+    model, xs, expected = stateful
+    monkeypatch.setattr("qdsp.model.runner._CHUNK_SAMPLES", 1)
+    model.run(xs[0])
+    bad = xs[1:].astype(np.int32)
+    bad[-1] = 1 << 20
+    with pytest.raises(qdsp.QdspValueError, match="1048576"):
+        model.run_batch(bad)
+    assert_same_bits(model.run_batch(xs[1:]), expected[1:])
+
+
+def test_independent_samples_each_start_afresh(stateful):
+    model, xs, expected = stateful
+    model.run(xs[0])
+    apart = model.run_batch(xs, independent=True, threads=2)
+    assert_same_bits(model.run_batch(xs[1:]), expected[1:])
+    for x, y in zip(xs, apart, strict=True):
+        model.reset()
+        assert_same_bits(model.run(x), y)
