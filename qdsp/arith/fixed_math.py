@@ -7,8 +7,6 @@ from typing import Any
 
 from qdsp.arith.rounding import rounding_doubling_high_mul, scalar, shift_right_ties_up
 
-multiply_q31, shift_right_up = rounding_doubling_high_mul, shift_right_ties_up
-
 
 @scalar
 def newton_raphson(half: Any, ties_away: bool) -> Any:

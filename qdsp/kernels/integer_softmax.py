@@ -6,7 +6,8 @@ the rows whose sum is too large for the real kernel; they get the value that it 
 
 from numba import njit
 
-from qdsp.arith.fixed_math import interpolate, newton_raphson, shift_right_up
+from qdsp.arith.fixed_math import interpolate, newton_raphson
+from qdsp.arith.rounding import rounding_doubling_high_mul, shift_right_ties_up
 from qdsp.simd.jit import INLINE, KERNEL
 from qdsp.tensor import Array
 
@@ -17,7 +18,7 @@ def _largest_and_sum(x: Array, start: int, depth: int, exps: Array, drop: int) -
     for i in range(start, start + depth):
         largest = max(largest, x[i])
     for i in range(start, start + depth):
-        total += shift_right_up(exps[largest - x[i]], drop)
+        total += shift_right_ties_up(exps[largest - x[i]], drop)
     return largest, total
 
 
@@ -43,7 +44,9 @@ def softmax_int8(
         shift = length + 11 - bits
         undefined[0] += shift > 31 or length > 31
         for i in range(start, start + depth):
-            share = shift_right_up(shift_right_up(exps[largest - x[i]] * inverse, 31), shift)
+            share = shift_right_ties_up(
+                rounding_doubling_high_mul(exps[largest - x[i]], inverse), shift
+            )
             out[i] = min(share, (1 << bits) - 1) - (1 << bits - 1)
 
 
@@ -55,7 +58,7 @@ def softmax_int16(
     for start in range(0, x.size, depth):
         largest, total = _largest_and_sum(x, start, depth, exps, 0)
         fraction, length = _normalize(total)
-        inverse = interpolate(inverses, min(shift_right_up(fraction, 15) - 2**16, 2**16 - 1))
+        inverse = interpolate(inverses, min(shift_right_ties_up(fraction, 15) - 2**16, 2**16 - 1))
         undefined[0] += length > 31
         for i in range(start, start + depth):
-            out[i] = min(shift_right_up(exps[largest - x[i]] * inverse, length - 1), 2**15 - 1)
+            out[i] = min(shift_right_ties_up(exps[largest - x[i]] * inverse, length - 1), 2**15 - 1)

@@ -81,7 +81,8 @@ def _with_stale_bias(plan: Plan, product: Convolution, to: Rescale, out: Buffer)
     for unbiased in (slice(_BLOCK_ROWS), slice(whole, None)):
         plan.map(totals[unbiased], stage, out[unbiased])
     saturate = plan.rules.accumulator == "saturate"
-    fit = (AddBias(PerChannel(0, np.int64), saturate, plan.event("overflow")), Cast(np.int32(0)))
+    overflows = plan.event("overflow", plan.resolution.overflow_advice)
+    fit = (AddBias(PerChannel(0, np.int64), saturate, overflows), Cast(np.int32(0)))
     for start in range(_BLOCK_ROWS, whole, _BLOCK_ROWS):
         block, previous = slice(start, start + _BLOCK_ROWS), slice(start - _BLOCK_ROWS, start)
         operands = ((totals[block], widen), (out[previous], widen))

@@ -18,8 +18,7 @@ EventKind = Literal[
 _MESSAGES: dict[EventKind, tuple[type[QdspWarning], str]] = {
     "overflow": (
         OverflowWarning,
-        "{count} sum(s) left 32 bits; there the settings accumulate=saturate, nnlib and wrap "
-        "differ, and accumulate=nnlib is the one that predicts a device",
+        "{count} sum(s) left 32 bits, where targets accumulate differently{detail}",
     ),
     "shift": (
         DeviceWarning,
@@ -94,7 +93,9 @@ class Executable:
         for event, count in counts.items():
             if not event.quiet:
                 category, message = _MESSAGES[event.kind]
-                yield f"{event.label}: {message.format(count=count, detail=event.detail)}", category
+                is_advice = event.kind == "overflow" and event.detail
+                detail = f"; {event.detail}" if is_advice else event.detail
+                yield f"{event.label}: {message.format(count=count, detail=detail)}", category
 
 
 def add_counters(total: list[int] | None, more: list[int] | None) -> list[int] | None:

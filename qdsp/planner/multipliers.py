@@ -1,10 +1,12 @@
 """How each runtime turns a real scale into the number that it multiplies by."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from qdsp.arith.rounding import round_ties_away, shift_right_ties_up
 from qdsp.arith.steps import INT32_MAX
 from qdsp.errors import require
 from qdsp.registry import Rules, Scale
@@ -29,13 +31,19 @@ class Multiplier:
 def quantize_multiplier(real: Any) -> tuple[Array, Array]:
     """TFLite's QuantizeMultiplier: real = mantissa * 2^(shift - 31), ties away from zero."""
     fraction, shift = np.frexp(np.asarray(real, np.float64))
-    mantissa = np.trunc(fraction * 2.0**31 + np.copysign(0.5, fraction)).astype(np.int64)
+    mantissa = round_ties_away(fraction * 2.0**31).astype(np.int64)
     carried = mantissa == 2**31
     mantissa, shift = np.where(carried, 2**30, mantissa), shift.astype(np.int64) + carried
     return np.where(shift < -31, 0, mantissa), np.where(shift < -31, 0, shift)
 
 
-def _narrow(value: Any) -> Array:
+def power_of_two(scale: float) -> int | None:
+    """The exponent, if TFLite's loose test takes `scale` for a power of two."""
+    exponent = np.float32(math.log(scale)) * np.float32(1 / math.log(2))
+    return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
+
+
+def _as_float32(value: Any) -> Array:
     return np.asarray(value, np.float32).astype(np.float64)
 
 
@@ -47,14 +55,18 @@ def derive(scale: Scale, rules: Rules) -> Multiplier:
         mantissa, shift = (np.ravel(part) for part in _fixed_point(scale, rules))
         bits = 15 if rules.multiplier.startswith("q15") else 31
         if bits == 15:
-            mantissa = np.minimum((mantissa + 2**15) >> 16, 2**15 - 1)
+            mantissa = np.minimum(shift_right_ties_up(mantissa, 16), 2**15 - 1)
         factor = np.ldexp(mantissa, (shift - bits).astype(np.int32))
         return Multiplier(np.ravel(one), factor, np.ravel(one), shift, mantissa, bits)
     gain, factor, divisor = {
         "real": (one, product, np.asarray(scale.divisor, np.float64)),
-        "float32": (one, _narrow(scale.real), one),
-        "float32_reciprocal": (_narrow(product), _narrow(1 / _narrow(scale.divisor)), one),
-        "float32_division": (one, _narrow(product), _narrow(scale.divisor)),
+        "float32": (one, _as_float32(scale.real), one),
+        "float32_reciprocal": (
+            _as_float32(product),
+            _as_float32(1 / _as_float32(scale.divisor)),
+            one,
+        ),
+        "float32_division": (one, _as_float32(product), _as_float32(scale.divisor)),
     }[rules.multiplier]
     _check_finite(gain * factor / divisor)
     shift = scale.fixed[1] if scale.fixed else np.clip(np.frexp(scale.real)[1], -31, 31)
@@ -65,15 +77,15 @@ def derive(scale: Scale, rules: Rules) -> Multiplier:
 def _fixed_point(scale: Scale, rules: Rules) -> tuple[Array, Array]:
     if scale.fixed:
         return scale.fixed
-    product = _narrow(scale.product)
+    product = _as_float32(scale.product)
     if rules.multiplier == "q31_truncated":
-        real = _narrow(product * _narrow(1 / _narrow(scale.divisor)))
+        real = _as_float32(product * _as_float32(1 / _as_float32(scale.divisor)))
         mantissa = np.minimum(np.trunc(real * 2.0**31), INT32_MAX).astype(np.int64)
         return mantissa, np.zeros_like(mantissa)
     real = {
         "q31_float32_product": product / scale.divisor,
         "q15_float32_product": product / scale.divisor,
-        "q31_float32": _narrow(product / _narrow(scale.divisor)),
+        "q31_float32": _as_float32(product / _as_float32(scale.divisor)),
     }.get(rules.multiplier, scale.real)
     _check_finite(real)
     mantissa, shift = quantize_multiplier(real)

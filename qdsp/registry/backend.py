@@ -3,15 +3,17 @@
 import contextlib
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, get_args
 
-from qdsp.errors import QdspTypeError, QdspValueError
+from qdsp.errors import QdspTypeError, QdspValueError, QdspWarning, UnsupportedError
 from qdsp.registry.catalog import find_target, parsed
-from qdsp.registry.target import Call, Options, Resolution
+from qdsp.registry.quirks import not_honoured
+from qdsp.registry.target import Call, Evidence, Options, Resolution
 
 # Options whose default depends on the call, so that stating even the first value means something.
 _CONTEXTUAL = {"revision"}
@@ -62,6 +64,12 @@ class Backend:
     def overrides(self) -> dict[int | str, "Backend"]:
         return dict(self._overrides)
 
+    @property
+    def disclaimer(self) -> str:
+        """What the targets in use want every report to say about their evidence."""
+        backends = (self, *self._overrides.values())
+        return " ".join(dict.fromkeys(b._target.disclaimer for b in backends)).strip()
+
     def _options(self, defaults: Options) -> dict[str, str]:
         return {
             option: self._stated.get(option) or defaults.get(option, values[0])
@@ -76,13 +84,21 @@ class Backend:
     def resolve(self, call: Call) -> Resolution:
         """Ask the target. An override for the layer beats one for its operator."""
         chosen = self._overrides.get(call.index) or self._overrides.get(call.op) or self
+        if call.runtime not in chosen._target.runtimes:
+            raise UnsupportedError(
+                f"backend {chosen.name!r} runs only {' and '.join(chosen._target.runtimes)} "
+                f"operators, and {call.op} belongs to {call.runtime}; use 'reference' or 'hifi'"
+            )
         options = chosen._options(call.defaults)
         resolution = chosen._target.resolve(call, options)
         if not isinstance(resolution, Resolution):
             raise QdspTypeError(
                 f"target {chosen.name!r} answered {resolution!r} for {call.op}; return a Resolution"
             )
-        return replace(resolution, backend=_format(chosen.name, options, {}))
+        for mistake in _mistakes(call, resolution):
+            warnings.warn(f"in target {chosen.name!r}, {mistake}", QdspWarning, stacklevel=2)
+        spelled_out, advice = _format(chosen.name, options, {}), chosen._target.overflow_advice
+        return replace(resolution, backend=spelled_out, overflow_advice=advice)
 
     def __str__(self) -> str:
         return self._text
@@ -106,6 +122,12 @@ class Backend:
 BackendLike = Backend | str | None
 
 _context: ContextVar[Backend | None] = ContextVar("qdsp_backend", default=None)
+
+
+def _mistakes(call: Call, resolution: Resolution) -> Iterator[str]:
+    yield from not_honoured(call.op, resolution.rules)
+    if resolution.evidence not in (labels := get_args(Evidence)):
+        yield f"the evidence is {resolution.evidence!r}; use one of {', '.join(labels)}"
 
 
 def _format(name: str, options: Options, overrides: Mapping[Any, Any]) -> str:

@@ -5,7 +5,7 @@ the value moves.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
@@ -68,7 +68,7 @@ class Rules:
     earlier field is the more telling.
     """
 
-    # Arguments that are not used, or of which only the first channel's is.
+    # Arguments that the kernel drops. quirks.py lists the names for this rule and the next.
     ignored: frozenset[str] = _rule(frozenset(), "ignored_parameter")
     # Faults that an operator can imitate by name, such as "narrow_difference".
     quirks: frozenset[str] = _rule(frozenset(), "upstream_defect")
@@ -90,7 +90,7 @@ class Rules:
     )
     # Whether the zero point is added before or after rounding.
     zero_point: Literal["after", "before"] = _rule("after", "zero_point_order")
-    # How the scale becomes a number. docs/arithmetic.md defines each form.
+    # How the scale becomes a number. docs/trust.md defines each form.
     multiplier: Literal[
         "real",
         "float32",
@@ -112,6 +112,9 @@ class Rules:
     summation: Literal["integer", "float32"] = _rule("integer", "float_precision")
     # The type of dequantized values. "mixed" is float32 with float64 statistics.
     floats: Literal["float64", "mixed", "float32"] = _rule("float64", "float_precision")
+    # How a 64-bit sum is rescaled in an operator that also rescales other values: like those, or
+    # by a multiplier cut to 16 bits, with one rounding.
+    wide_sums: Literal["alike", "q15"] = _rule("alike", "multiplier_precision")
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -119,6 +122,14 @@ class Rules:
                 raise QdspValueError(
                     f"rule {name} is {getattr(self, name)!r}; use one of {', '.join(choices)}"
                 )
+
+    def for_wide_sums(self) -> "Rules":
+        """The rules that rescale a 64-bit sum."""
+        if self.wide_sums == "alike":
+            return self
+        cut: Any = "q15_float32_product" if self.multiplier == "q31_float32_product" else "q15"
+        once = replace(self, left_shift="unbounded", rounding="single", ties="up")
+        return replace(once, multiplier=cut, wide_sums="alike")
 
     @property
     def float_type(self) -> type[np.floating[Any]]:

@@ -3,14 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
+from qdsp.registry.defects import Defect, DefectKind
 from qdsp.registry.rules import Rules
 from qdsp.tensor import Tensor
 
 Options = Mapping[str, str]
+Runtime = Literal["executorch", "tflite", "nnlib"]
 # "definition" is for a target that stands for no real runtime.
 Evidence = Literal["recorded", "read from source", "inferred", "not modelled", "definition"]
+_INTENDED = "qdsp gives the intended value"
+_PLAIN_KINDS: dict[str, DefectKind] = {"defects": "caution", "rejections": "refused"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +22,7 @@ class Call:
     """An operator with checked arguments, and without the data."""
 
     op: str
-    runtime: Literal["executorch", "tflite", "nnlib"]
+    runtime: Runtime
     # By the operator's argument names.
     args: Mapping[str, Any]
     outputs: tuple[Tensor, ...]
@@ -41,27 +45,71 @@ class Resolution:
     evidence: Evidence
     rules: Rules = field(repr=False)
     note: str = ""
-    # Upstream defects that the call meets, and arguments that nnlib would reject. Each is a
-    # sentence, and each becomes a DeviceWarning.
-    defects: tuple[str, ...] = ()
-    rejections: tuple[str, ...] = ()
+    # The runtime's defects that the call meets, and the arguments that its library would reject.
+    # Each is a sentence, and becomes a DeviceWarning. A plain str is taken as a Defect's summary.
+    defects: tuple[Defect, ...] = ()
+    rejections: tuple[Defect, ...] = ()
     # Whether the device's result is unknown if the left shift overflows.
     shift_undetermined: bool = False
-    # Filled in by the registry: the configuration that answered, with every option spelled out.
+    # The registry fills these in: the backend that answered, with every option spelled out, and
+    # its target's advice for a sum that overflows.
     backend: str = ""
+    overflow_advice: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        for name, kind in _PLAIN_KINDS.items():
+            found = (s if isinstance(s, Defect) else Defect(s, kind) for s in getattr(self, name))
+            object.__setattr__(self, name, tuple(found))
 
     @property
     def on_nnlib(self) -> bool:
         return self.function.startswith("xa_nn_")
 
+    @property
+    def unpredictable(self) -> tuple[Defect, ...]:
+        """The defects and rejections because of which the device will not give qdsp's value."""
+        found = (*self.defects, *self.rejections)
+        return tuple(defect for defect in found if defect.kind in ("undefined", "refused"))
+
     def with_rules(self, **changes: Any) -> "Resolution":
         return replace(self, rules=replace(self.rules, **changes))
 
     def with_defect(self, sentence: str) -> "Resolution":
-        return replace(self, defects=(*self.defects, sentence))
+        defect = sentence if isinstance(sentence, Defect) else Defect(sentence)
+        return replace(self, defects=(*self.defects, defect))
 
     def with_rejection(self, sentence: str) -> "Resolution":
-        return replace(self, rejections=(*self.rejections, sentence))
+        defect = sentence if isinstance(sentence, Defect) else Defect(sentence, "refused")
+        return replace(self, rejections=(*self.rejections, defect))
+
+    def reproducing(self, cause: str, advice: str = "", **changes: Any) -> "Resolution":
+        """Imitate a well-defined defect by changing rules. A set is added to the rule's own."""
+        undo = {}
+        for name, value in changes.items():
+            undo[name] = old = getattr(self.rules, name)
+            if isinstance(value, set | frozenset):
+                undo[name], changes[name] = frozenset(value) - old, frozenset(value) | old
+        defect = Defect(f"{cause}, and so does this result", "reproduced", advice, undo)
+        return self.with_rules(**changes).with_defect(defect)
+
+    def undefined(self, cause: str, advice: str = "") -> "Resolution":
+        """Warn of a defect on which the device halts, or gives a value that nobody can predict."""
+        return self.with_defect(Defect(f"{cause}; {_INTENDED}", "undefined", advice))
+
+    def refused(self, cause: str, advice: str = "") -> "Resolution":
+        """Warn that the runtime, by design, does not run this call."""
+        return self.with_defect(Defect(f"{cause}; {_INTENDED}", "refused", advice))
+
+    def fixed(self) -> "Resolution":
+        """The same call on a patched runtime, which has no reproduced or undefined defect."""
+        rules = self.rules
+        for defect in reversed(self.defects):
+            rules = defect.removed_from(rules)
+        defects, rejections = (
+            tuple(defect for defect in found if defect.kind in ("refused", "caution"))
+            for found in (self.defects, self.rejections)
+        )
+        return replace(self, rules=rules, defects=defects, rejections=rejections)
 
 
 class Target(ABC):
@@ -69,6 +117,16 @@ class Target(ABC):
 
     # Each option's values, the default first.
     options: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    # The runtimes whose calls it answers. Any other call is refused.
+    runtimes: ClassVar[tuple[Runtime, ...]] = get_args(Runtime)
+    # The vendor's library of tuned kernels, if there is one, and how its functions' names start.
+    # `check` lists the layers that run outside it.
+    library: ClassVar[str] = ""
+    library_prefix: ClassVar[str] = ""
+    # A clause that is added to the warning about a sum that leaves the accumulator.
+    overflow_advice: ClassVar[str] = ""
+    # A sentence that every report about this target ends with.
+    disclaimer: ClassVar[str] = ""
 
     @abstractmethod
     def resolve(self, call: Call, options: Options) -> Resolution:

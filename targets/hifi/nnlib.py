@@ -6,7 +6,6 @@ import numpy as np
 
 from qdsp.registry import Call, Options, Resolution, Rules
 
-from ..reference.executorch import undefined
 from .fixed_point import QUANTIZE, matrix_vector, nnlib
 
 _LENGTHS = ("cols1", "cols2", "row_stride1", "row_stride2")
@@ -47,7 +46,7 @@ def _wide(call: Call) -> Resolution:
             "nnlib multiplies wrongly by a negative out_multiplier, and so does this result"
         )
     if "per_chan" in call.op and call["bias"] is None:
-        resolution = undefined(resolution, "nnlib reads p_bias here even if it is null")
+        resolution = resolution.undefined("nnlib reads p_bias here even if it is null")
     return resolution
 
 
@@ -59,12 +58,12 @@ def _matmul(function: str, call: Call, options: Options) -> Resolution:
     (count, rows), cols = call.outputs[0].shape, call["cols1"]
     strides = (call["row_stride1"], call["vec_offset"])
     if per_channel and rows >= 4 and cols % 16 and not any(stride % 16 for stride in strides):
-        return undefined(
-            resolution, "HiFi 5 can be wrong if the strides are multiples of 16 and cols1 is not"
+        return resolution.undefined(
+            "HiFi 5 can be wrong if the strides are multiples of 16 and cols1 is not"
         )
     dense = cols <= 16 and strides == (cols, cols) and call["out_stride"] == 1
     if not per_channel and dense and count > 1 and call["out_offset"] != rows:
-        return undefined(resolution, "at this size HiFi 5 can use rows in place of out_offset")
+        return resolution.undefined("at this size HiFi 5 can use rows in place of out_offset")
     return resolution
 
 
@@ -74,7 +73,8 @@ def _matrix_vector(function: str, call: Call, options: Options) -> Resolution:
     unbiased_pair = call["has_second_matrix"] and call["bias"] is None
     if unsigned or options["core"] != "hifi4" or not unbiased_pair or rows < 8:
         return resolution
-    return resolution.with_rules(quirks=frozenset({"stale_bias"})).with_defect(
-        "with p_mat2 and a null p_bias, nnlib takes the result of row r - 4 as the bias of row r, "
-        "and so does this result; pass a bias of zeros"
+    return resolution.reproducing(
+        "with p_mat2 and a null p_bias, nnlib takes the result of row r - 4 as the bias of row r",
+        "pass a bias of zeros",
+        quirks={"stale_bias"},
     )

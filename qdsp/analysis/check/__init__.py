@@ -11,6 +11,7 @@ from qdsp.model.network import Network
 from qdsp.planner.layers import Node, tensors_in
 from qdsp.registry import BackendLike, Resolution
 from qdsp.registry.backend import current_backend
+from qdsp.registry.catalog import find_target
 from qdsp.tensor import Tensor
 
 Remark = tuple[Kind, str, Witness | None]
@@ -32,7 +33,10 @@ def check(model: Model, backend: BackendLike = "hifi") -> Findings:
     ):
         prover = Prover(network, node, found)
         layers.append(_layer_check(network, layer, node, found, prover))
-        for kind, message, witness in (*_overflows(layers[-1], prover), *_remarks(node, found)):
+        for kind, message, witness in (
+            *_overflows(layers[-1], prover, found),
+            *_remarks(node, found),
+        ):
             findings.append(Finding(layer.index, layer.op, kind, message, found.evidence, witness))
     weights = {
         tensor
@@ -45,6 +49,7 @@ def check(model: Model, backend: BackendLike = "hifi") -> Findings:
         tuple(findings),
         tuple(layers),
         sum(tensor.nbytes for tensor in weights),
+        chosen.disclaimer,
     )
 
 
@@ -73,8 +78,8 @@ def _layer_check(
     )
 
 
-def _overflows(layer: LayerCheck, prover: Prover) -> Iterator[Remark]:
-    advice = "; to predict a device there, use accumulate=nnlib" if prover.accumulations else ""
+def _overflows(layer: LayerCheck, prover: Prover, found: Resolution) -> Iterator[Remark]:
+    advice = f"; {found.overflow_advice}" if found.overflow_advice and prover.accumulations else ""
     yield from _unproved(layer.accumulator, "accumulator_overflow", "the accumulator", advice)
     outcome = "".join(event.detail for event in prover.events("shift")[:1])
     yield from _unproved(layer.left_shift, "shift_overflow", "the left shift", outcome)
@@ -97,8 +102,10 @@ def _unproved(proof: Proof | None, kind: Kind, what: str, outcome: str) -> Itera
 def _remarks(node: Node, found: Resolution) -> Iterator[Remark]:
     yield from (("rejected", sentence, None) for sentence in found.rejections)
     yield from (("defect", sentence, None) for sentence in found.defects)
+    target = find_target(current_backend(found.backend).name)
+    in_library = found.function.startswith(target.library_prefix)
     if found.evidence == "not modelled":
         yield "not_modelled", f"not modelled: {found.note}", None
-    elif not (found.on_nnlib or node.moves_only):
-        runs = f"it runs {found.function}, outside nnlib"
+    elif target.library and not (in_library or node.moves_only):
+        runs = f"it runs {found.function}, outside {target.library}"
         yield "not_on_nnlib", f"{runs} ({found.note})" if found.note else runs, None

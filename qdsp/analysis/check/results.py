@@ -90,6 +90,8 @@ class Findings(Sequence[Finding]):
     layers: tuple[LayerCheck, ...]
     # A constant that layers share counts once.
     weight_bytes: int
+    # What the target says about its own evidence.
+    disclaimer: str = ""
 
     @property
     def problems(self) -> tuple[Finding, ...]:

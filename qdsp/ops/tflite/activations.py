@@ -85,11 +85,11 @@ def _leaky_relu(input: Data, *, alpha: float, output: Tensor) -> Computation:
 # From inputs less their zero point, and their scale, to outputs.
 Approximation = Callable[[Array, float, Rules], Array]
 
-_NEGATIVE = "value(s) are negative, on which TFLite Micro fails; qdsp gave the type's maximum"
+_NEGATIVE = "value(s) are negative, on which the runtime fails; qdsp gave the type's maximum"
 
 
 def _curve(
-    x: Tensor, output: Tensor, real: Callable[[Array], Array], fixed: Approximation, *warnings: str
+    x: Tensor, output: Tensor, real: Callable[[Array], Array], fixed: Approximation
 ) -> Computation:
     (scale, zero_point), (output_scale, output_zero) = alike(x=x, output=output)
     to = Rescale.to(x.dtype, Scale(divisor=output_scale), output_zero)
@@ -103,17 +103,7 @@ def _curve(
             table = np.clip(fixed(centered, scale, plan.rules), to.low, to.high).astype(x.dtype)
             plan.map(plan[x], (Lookup(table, to.low),), out)
 
-    return Computation(Tensor(x.shape, x.dtype), emit, *warnings)
-
-
-def _assumes(output: Tensor, bits: int, zero_point: int) -> tuple[str, ...]:
-    scale, declared = quantization("the output", output)
-    if declared == zero_point and lookup_tables.power_of_two(scale) == -bits:
-        return ()
-    return (
-        f"the output has scale {scale:g} and zero point {declared}, but TFLite Micro's kernel can "
-        f"only write 2^-{bits} and {zero_point}",
-    )
+    return Computation(Tensor(x.shape, x.dtype), emit)
 
 
 def _sigmoid(x: Array) -> Array:
@@ -123,30 +113,26 @@ def _sigmoid(x: Array) -> Array:
 @operator("LOGISTIC", runtime="tflite")
 def logistic(x: Data, *, output: Tensor) -> Computation:
     if x.dtype == np.int8:
-        return _curve(x, output, _sigmoid, lookup_tables.logistic_int8, *_assumes(output, 8, -128))
-    return _curve(x, output, _sigmoid, lookup_tables.logistic_int16, *_assumes(output, 15, 0))
+        return _curve(x, output, _sigmoid, lookup_tables.logistic_int8)
+    return _curve(x, output, _sigmoid, lookup_tables.logistic_int16)
 
 
 @operator("TANH", runtime="tflite")
 def tanh(x: Data, *, output: Tensor) -> Computation:
     if x.dtype == np.int8:
-        return _curve(x, output, np.tanh, lookup_tables.tanh_int8, *_assumes(output, 7, 0))
-    return _curve(x, output, np.tanh, lookup_tables.tanh_int16, *_assumes(output, 15, 0))
+        return _curve(x, output, np.tanh, lookup_tables.tanh_int8)
+    return _curve(x, output, np.tanh, lookup_tables.tanh_int16)
 
 
 @operator("HARD_SWISH", runtime="tflite")
 def hard_swish(x: Data, *, output: Tensor) -> Computation:
-    input_scale, _ = quantization("x", x, "int8")
+    quantization("x", x, "int8")
     output_scale, output_zero = quantization("the output", output)
 
     def fixed(centered: Array, scale: float, rules: Rules) -> Array:
         return lookup_tables.hard_swish_int8(centered, scale, output_scale, rules) + output_zero
 
-    too_fine = "TFLite Micro refuses an output scale 128 times finer than the input's"
-    warnings = [too_fine] if input_scale >= 128 * output_scale else []
-    if output_scale >= 512 * input_scale:
-        warnings = ["TFLite Micro's 16-bit shift overflows at so coarse an output scale"]
-    return _curve(x, output, lambda v: v * np.clip(v + 3, 0, 6) / 6, fixed, *warnings)
+    return _curve(x, output, lambda v: v * np.clip(v + 3, 0, 6) / 6, fixed)
 
 
 @operator("RSQRT", runtime="tflite")

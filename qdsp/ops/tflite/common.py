@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from qdsp.arith.rounding import round_ties_away
 from qdsp.errors import UnsupportedError, require
 from qdsp.ops.checks import (
     check_range,
@@ -17,6 +18,7 @@ from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Array, Tensor
 
 ACTIVATION_TYPES = ("int8", "int16")
+ORDERED_TYPES = ("int8", "int16", "int32", "int64", "float32")
 _REAL_RANGES = {
     "NONE": (-math.inf, math.inf),
     "RELU": (0, math.inf),
@@ -34,13 +36,6 @@ def check_supported(name: str, tensor: Tensor, *types: str) -> None:
             f"{name} has type {tensor.dtype}, not {' or '.join(types)}; convert the model with "
             + fix.get(tensor.dtype.name, "full integer quantization")
         )
-
-
-def only_int8(x: Tensor) -> tuple[str, ...]:
-    """A warning for an operator that TFLite Micro has for no other integers."""
-    if x.dtype.name in ("int8", "float32"):
-        return ()
-    return (f"TFLite Micro has no kernel for {x.dtype}, and would fail",)
 
 
 def quantization(name: str, tensor: Tensor, *types: str) -> tuple[float, int]:
@@ -84,7 +79,7 @@ def activation_range(activation: str, tensor: Tensor) -> tuple[int, int]:
     limits = np.iinfo(tensor.dtype)
     with np.errstate(over="ignore"):
         steps = (np.array(_REAL_RANGES[activation], np.float32) / np.float32(scale)).astype(float)
-    ends = np.clip(zero_point + np.trunc(steps + np.copysign(0.5, steps)), limits.min, limits.max)
+    ends = np.clip(zero_point + round_ties_away(steps), limits.min, limits.max)
     return int(ends[0]), int(ends[1])
 
 
@@ -125,6 +120,3 @@ def place_window(
     window = Window((out[0], out[1]), kernel, stride, dilation, (before[0], before[1]))
     window.check_size(image.shape)
     return window
-
-
-ORDERED_TYPES = ("int8", "int16", "int32", "int64", "float32")

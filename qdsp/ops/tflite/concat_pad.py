@@ -96,19 +96,17 @@ def split_v(x: Data, size_splits: Ints, axis: int, *, outputs: tuple[Tensor, ...
 
 @operator("PAD", "PADV2", runtime="tflite", moves_only=True)
 def pad(x: Data, paddings: Tensor, filler: Data | None = None, *, output: Tensor) -> Computation:
-    widths, warnings = margins("paddings", paddings, x.ndim), []
-    if filler is None:
-        zero = stored_zero(output)
-        if zero and x.dtype == np.int16:
-            zero, warnings = 0, ["TFLite Micro pads int16 with 0, not the zero point; so does qdsp"]
-        filler = Tensor((), x.dtype, value=np.array(zero).astype(x.dtype))
+    widths, is_given = margins("paddings", paddings, x.ndim), filler is not None
+    filler = filler or Tensor((), x.dtype, value=np.array(stored_zero(output)).astype(x.dtype))
     check_type("filler", filler, x.dtype.name)
     require(filler.size == 1, f"filler has shape {filler.shape}; give one value")
     shape = tuple((widths.sum(axis=1) + x.shape).tolist())
     inside: Any = (*map(slice, widths[:, 0], widths[:, 0] + x.shape), ...)
 
     def emit(plan: Plan, out: Any) -> None:
-        copy(plan, plan[filler].ravel(), out, lambda array: np.broadcast_to(array, out.size))
+        drops_zero_point = not is_given and "output_zero_point" in plan.rules.ignored
+        value = np.zeros(1, x.dtype) if drops_zero_point else plan[filler].ravel()
+        copy(plan, value, out, lambda array: np.broadcast_to(array, out.size))
         copy(plan, plan[x], out, into=lambda array: array[inside])
 
-    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x, filler), (output,)), *warnings)
+    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x, filler), (output,)))

@@ -4,10 +4,11 @@ import numpy as np
 
 from qdsp.arith.steps import Add, Cast, Center, Multiply
 from qdsp.errors import UnsupportedError, require
+from qdsp.limits import MAX_COMPUTED_BYTES
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import as_axis, check_range, check_rank, check_type
 from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.tflite.common import margins, only_int8, quantization
+from qdsp.ops.tflite.common import margins, quantization
 from qdsp.ops.tflite.reshape_slice import unscaled
 from qdsp.planner.layout import broadcast, copy, take
 from qdsp.planner.plan import Plan
@@ -17,6 +18,8 @@ from qdsp.tensor import Array, Shape, Tensor
 
 # TFLite's bilinear kernel counts positions in this fraction of a pixel.
 _SUBPIXELS = 1024
+# Interpolating along an axis holds up to six int64 values for each result.
+_BYTES_PER_VALUE = 48
 
 
 def _take(plan: Plan, x: Operand, indices: Operand, axis: int) -> Buffer:
@@ -26,8 +29,8 @@ def _take(plan: Plan, x: Operand, indices: Operand, axis: int) -> Buffer:
     return out
 
 
-def _picked(x: Tensor, indices: dict[int, Array], output: Tensor, *warnings: str) -> Computation:
-    """`indices` are by axis."""
+def _picked(x: Tensor, indices: dict[int, Array], output: Tensor) -> Computation:
+    """`indices` maps an axis to the positions along it that the output takes."""
 
     def emit(plan: Plan, out: Buffer) -> None:
         values = plan[x]
@@ -36,7 +39,7 @@ def _picked(x: Tensor, indices: dict[int, Array], output: Tensor, *warnings: str
         copy(plan, values, out)
 
     shape = tuple(len(indices[k]) if k in indices else n for k, n in enumerate(x.shape))
-    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x,), (output,)), *warnings)
+    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x,), (output,)))
 
 
 @operator("GATHER", runtime="tflite", moves_only=True)
@@ -55,8 +58,7 @@ def gather_along(
         take(plan, plan[table], axis, plan[indices], out)
 
     shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
-    warnings = (*unscaled((table,), (output,)), *only_int8(table))
-    return Computation(Tensor(shape, table.dtype), emit, *warnings)
+    return Computation(Tensor(shape, table.dtype), emit, *unscaled((table,), (output,)))
 
 
 @operator("MIRROR_PAD", runtime="tflite", moves_only=True)
@@ -68,7 +70,7 @@ def mirror_pad(x: Data, paddings: Tensor, *, mode: str, output: Tensor) -> Compu
             check_range("paddings", pair, 0, most, f" for an axis of {x.shape[axis]}")
             cells = np.arange(x.shape[axis])
             indices[axis] = np.pad(cells, pair, "reflect" if mode == "REFLECT" else "symmetric")
-    return _picked(x, indices, output, *only_int8(x))
+    return _picked(x, indices, output)
 
 
 def _resized_shape(x: Tensor, size: Ints, output: Tensor, both_modes: bool) -> Shape:
@@ -108,6 +110,10 @@ def resize_bilinear(
 ) -> Computation:
     _, zero_point = quantization("x", x, "int8")
     shape = _resized_shape(x, size, output, align_corners and half_pixel_centers)
+
+    largest = max(x.size, output.size, x.size // x.shape[1] * shape[1])
+    limit = MAX_COMPUTED_BYTES // _BYTES_PER_VALUE
+    require(largest <= limit, f"it would interpolate {largest:,} values; give at most {limit:,}")
 
     def places(axis: int, real: bool) -> tuple[Array, int]:
         """Where each output pixel lies in the input, and the number of those units in a pixel."""

@@ -7,9 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.fixed_math import interpolate, multiply_q31, newton_raphson, shift_right_up
+from qdsp.arith.fixed_math import interpolate, newton_raphson
+from qdsp.arith.rounding import (
+    requantize_double_rounding,
+    requantize_single_rounding,
+    round_ties_away,
+    saturate,
+    shift_right_ties_away,
+    shift_right_ties_up,
+    shift_right_toward_zero,
+    wrap,
+)
+from qdsp.arith.rounding import rounding_doubling_high_mul as high_mul
 from qdsp.arith.steps import INT32_MAX
-from qdsp.planner.multipliers import derive, quantize_multiplier
+from qdsp.planner.multipliers import derive, power_of_two, quantize_multiplier
 from qdsp.registry import Rules, Scale
 from qdsp.tensor import Array
 
@@ -29,29 +40,15 @@ def every_value(dtype: Any) -> Array:
     return np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, dtype=np.int64)
 
 
-def _saturate(x: Array, bits: int) -> Array:
-    return np.clip(x, -(1 << bits - 1), (1 << bits - 1) - 1)
-
-
-def _wrap32(x: Array) -> Array:
-    return x.astype(np.int32).astype(np.int64)
-
-
-def _shift_right_away(x: Array, count: Any) -> Array:
-    return np.sign(x) * shift_right_up(np.abs(x), count)
-
-
 def _multiplier(real: float) -> tuple[int, int]:
     mantissa, shift = quantize_multiplier(real)
     return int(mantissa), int(shift)
 
 
-def _rescaled(x: Array, mantissa: Any, shift: Any, rules: Rules) -> Array:
+def _requantize(x: Array, mantissa: Any, shift: Any, rules: Rules) -> Array:
     """x * mantissa * 2^(shift - 31), rounded once or twice as the build does."""
-    if rules.rounding == "single":
-        return shift_right_up(x * mantissa, 31 - shift)
-    product = multiply_q31(_wrap32(x << np.maximum(shift, 0)), mantissa)
-    return _shift_right_away(product, np.maximum(-shift, 0))
+    once = rules.rounding == "single"
+    return (requantize_single_rounding if once else requantize_double_rounding)(x, mantissa, shift)
 
 
 def _exp(x: Array, integer_bits: int) -> Array:
@@ -62,13 +59,15 @@ def _exp(x: Array, integer_bits: int) -> Array:
     quarter = 1 << 29 - integer_bits
     rest = x % quarter - quarter
     first = (rest << integer_bits) + 2**28
-    square = multiply_q31(first, first)
-    cube, fourth = multiply_q31(square, first), multiply_q31(square, square)
-    higher = shift_right_up(multiply_q31(shift_right_up(fourth, 2) + cube, _THIRD) + square, 1)
-    series = multiply_q31(_EXP_OF_MINUS_EIGHTH, first + higher)
+    square = high_mul(first, first)
+    cube, fourth = high_mul(square, first), high_mul(square, square)
+    higher = shift_right_ties_up(
+        high_mul(shift_right_ties_up(fourth, 2) + cube, _THIRD) + square, 1
+    )
+    series = high_mul(_EXP_OF_MINUS_EIGHTH, first + higher)
     y = np.minimum(_EXP_OF_MINUS_EIGHTH + series, INT32_MAX)
     for bit, factor in enumerate(_EXP_OF_POWERS[: integer_bits + 2]):
-        y = np.where((rest - x) & quarter << bit, multiply_q31(y, factor), y)
+        y = np.where((rest - x) & quarter << bit, high_mul(y, factor), y)
     return np.where(x == 0, INT32_MAX, y)
 
 
@@ -78,12 +77,12 @@ def softmax_exps_int8(scale: float, rules: Rules) -> Array:
     mantissa, shift = _multiplier(min(scale * 2**26, cap))
     distances = np.arange(256)
     near = distances <= math.ldexp(31, 26 - shift)
-    x = shift_right_up(-distances * near * mantissa, 31 - shift)
+    x = requantize_single_rounding(-distances * near, mantissa, shift)
     return near * _exp(x, 5)
 
 
 def _round32(x: Array) -> Array:
-    return np.trunc(x + np.copysign(0.5, x, dtype=np.float64)).astype(np.float32)
+    return round_ties_away(x).astype(np.float32)
 
 
 def _sampled(function: Callable[[Array], Array], low: float, high: float) -> Array:
@@ -92,13 +91,13 @@ def _sampled(function: Callable[[Array], Array], low: float, high: float) -> Arr
     samples = _round32(values[::2])
     errors = _round32((values[2::2] + samples[:-1]) / 2) - _round32(values[1::2])
     samples[:-1] -= _round32(errors / 2)
-    return _saturate(samples.astype(np.int64), 16)
+    return saturate(samples.astype(np.int64), 16)
 
 
 def softmax_exps_int16(scale: float, rules: Rules) -> Array:
     """exp(-scale * d) in Q0.15 for d from 0 to 65535. It never falls below exp(-10)."""
     mantissa, shift = _multiplier(min(scale / (10 / 65535), 2**30))
-    x = _rescaled(-np.arange(2**16), mantissa, shift, rules)
+    x = _requantize(-np.arange(2**16), mantissa, shift, rules)
     return interpolate(_sampled(np.exp, -10, 0), np.clip(x + 65535, 0, 65535)).astype(np.int16)
 
 
@@ -111,7 +110,7 @@ def _to_q4(centered: Array, scale: float) -> tuple[Array, Array]:
     """The inputs in Q4.27, and which of them count as too large for it."""
     mantissa, shift = _multiplier(min(scale * 2**27, 2**30))
     beyond = np.abs(centered) >= math.floor(math.ldexp(15, 27 - shift))
-    return shift_right_up(centered * ~beyond * mantissa, 31 - shift), beyond
+    return requantize_single_rounding(centered * ~beyond, mantissa, shift), beyond
 
 
 def _inverse_of_one_plus(x: Array) -> Array:
@@ -124,18 +123,20 @@ def logistic_int8(centered: Array, scale: float, rules: Rules) -> Array:
     upper = np.minimum(2 * _inverse_of_one_plus(_exp(-np.abs(x), 4)), INT32_MAX)
     if rules.method == "nnlib":
         # It rounds before it mirrors.
-        y = np.where(centered < 0, 256 - shift_right_up(upper, 23), shift_right_up(upper, 23))
+        y = np.where(
+            centered < 0, 256 - shift_right_ties_up(upper, 23), shift_right_ties_up(upper, 23)
+        )
     else:
-        y = shift_right_up(np.select([x > 0, x < 0], [upper, INT32_MAX - upper], 2**30), 23)
-    return np.where(beyond, np.where(centered > 0, 127, -128), _saturate(y - 128, 8))
+        y = shift_right_ties_up(np.select([x > 0, x < 0], [upper, INT32_MAX - upper], 2**30), 23)
+    return np.where(beyond, np.where(centered > 0, 127, -128), saturate(y - 128, 8))
 
 
 def tanh_int8(centered: Array, scale: float, _rules: Rules) -> Array:
     x, beyond = _to_q4(centered, scale)
     # Read with one more integer bit, x is doubled.
     exp = _exp(-np.abs(x), 5)
-    size = shift_right_up(_saturate(4 * (_inverse_of_one_plus(exp) - 2**29), 32), 24)
-    return np.where(beyond, np.where(centered > 0, 127, -128), _saturate(np.sign(x) * size, 8))
+    size = shift_right_ties_up(saturate(4 * (_inverse_of_one_plus(exp) - 2**29), 32), 24)
+    return np.where(beyond, np.where(centered > 0, 127, -128), saturate(np.sign(x) * size, 8))
 
 
 def _read_sigmoid(x: Array, fraction_bits: int, beyond: int) -> Array:
@@ -151,19 +152,13 @@ def _read_sigmoid(x: Array, fraction_bits: int, beyond: int) -> Array:
 def sigmoid_q15(x: Array) -> Array:
     """The unit of x is 1 / (3 * 4096)."""
     upper = _read_sigmoid(x, 9, 32767 << 10)
-    return shift_right_up(np.where(x < 0, 2**25 - upper - 1, upper), 10).astype(np.int16)
+    return shift_right_ties_up(np.where(x < 0, 2**25 - upper - 1, upper), 10).astype(np.int16)
 
 
 def tanh_q15(x: Array) -> Array:
     """The unit of x is 1 / (3 * 4096)."""
     size = _read_sigmoid(x, 8, 65535 << 8) - 2**23
-    return shift_right_up(np.where(x < 0, -size - 1, size), 8).astype(np.int16)
-
-
-def power_of_two(scale: float) -> int | None:
-    """The exponent, if TFLite's loose test takes `scale` for a power of two."""
-    exponent = np.float32(math.log(scale)) * np.float32(1 / math.log(2))
-    return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
+    return shift_right_ties_up(np.where(x < 0, -size - 1, size), 8).astype(np.int16)
 
 
 def _to_table_unit(x: Array, scale: float, shortcuts: tuple[int, ...]) -> Array:
@@ -173,7 +168,7 @@ def _to_table_unit(x: Array, scale: float, shortcuts: tuple[int, ...]) -> Array:
     factor, shift = min(scale * 3 * 4096, INT32_MAX), 0
     while factor <= 32767 / 2 and shift <= 30:
         factor, shift = 2 * factor, shift + 1
-    return _wrap32(x * int(factor) + (1 << shift >> 1)) >> shift
+    return wrap(x * int(factor) + (1 << shift >> 1), 32) >> shift
 
 
 def logistic_int16(x: Array, scale: float, _rules: Rules) -> Array:
@@ -187,36 +182,36 @@ def tanh_int16(x: Array, scale: float, _rules: Rules) -> Array:
 def _inverse_root(x: Array) -> tuple[Array, Array]:
     """1 / sqrt(x) as a multiplier and a shift, for x from 1 to 2^27: five Newton steps in Q3.28."""
     pairs = (29 - np.frexp(x)[1].astype(np.int64)) // 2
-    half, y = shift_right_up(x << 2 * pairs >> 1, 1), np.full_like(x, 2**28)
+    half, y = shift_right_ties_up(x << 2 * pairs >> 1, 1), np.full_like(x, 2**28)
     for _ in range(5):
-        cube = _saturate(multiply_q31(multiply_q31(y, y), y) << 6, 32)
-        y = _saturate(multiply_q31(3 << 27, y) - multiply_q31(half, cube) << 3, 32)
-    mantissa = multiply_q31(y, _HALF_ROOT_OF_TWO) << np.maximum(pairs - 11, 0)
+        cube = saturate(high_mul(high_mul(y, y), y) << 6, 32)
+        y = saturate(high_mul(3 << 27, y) - high_mul(half, cube) << 3, 32)
+    mantissa = high_mul(y, _HALF_ROOT_OF_TWO) << np.maximum(pairs - 11, 0)
     return np.where(x > 1, mantissa, INT32_MAX), np.minimum(pairs - 11, 0)
 
 
 def rsqrt(centered: Array, scale: float, output_scale: float, rules: Rules) -> Array:
     """Without the output's zero point. From 0 down it gives more than any output can hold."""
     mantissa, shift = _inverse_root(np.maximum(centered, 1))
-    root = _rescaled(np.ones_like(centered), mantissa, shift + 20, rules)
+    root = _requantize(np.ones_like(centered), mantissa, shift + 20, rules)
     factor, exponent = _multiplier(1 / (math.sqrt(scale) * output_scale))
     exponent = min(max(exponent - 20, -31), 10)
-    return np.where(centered > 0, _rescaled(root, factor, exponent, rules), INT32_MAX)
+    return np.where(centered > 0, _requantize(root, factor, exponent, rules), INT32_MAX)
 
 
 def _q15_multiplier(scale: Scale, rules: Rules) -> tuple[int, int]:
     found = derive(scale, rules)
     mantissa, shift = _multiplier(float((found.gain * found.factor / found.divisor)[0]))
-    return min(shift_right_up(mantissa, 16), 2**15 - 1), shift
+    return min(shift_right_ties_up(mantissa, 16), 2**15 - 1), shift
 
 
 def hard_swish_int8(centered: Array, scale: float, output_scale: float, rules: Rules) -> Array:
     """x * clamp(x / 6 + 1/2, 0, 1) in 16-bit steps, without the output's zero point."""
     x = centered << 7
     factor, shift = _q15_multiplier(Scale(scale / 128, divisor=3 / 2**15), rules)
-    ramp = shift_right_up(_saturate(x << max(shift - 1, 0), 16) * factor, 15)
-    ramp = _saturate(2 * ramp, 16) if shift > 0 else _shift_right_away(ramp, -shift)
+    ramp = shift_right_ties_up(saturate(x << max(shift - 1, 0), 16) * factor, 15)
+    ramp = saturate(2 * ramp, 16) if shift > 0 else shift_right_ties_away(ramp, -shift)
     factor, shift = _q15_multiplier(Scale(scale / 128, divisor=output_scale), rules)
-    product = ((ramp + 2**15) >> 1) * shift_right_up(x * factor, 15)
-    truncated = np.sign(product) * (np.abs(product) >> 15)
-    return _shift_right_away(truncated << max(shift, 0), max(-shift, 0))
+    product = ((ramp + 2**15) >> 1) * shift_right_ties_up(x * factor, 15)
+    truncated = shift_right_toward_zero(product, 15)
+    return shift_right_ties_away(truncated << max(shift, 0), max(-shift, 0))

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.fixed_math import shift_right_up
 from qdsp.arith.float_math import SigmoidOrTanh
 from qdsp.arith.requantize_float import Dequantize
+from qdsp.arith.rounding import shift_right_ties_up
 from qdsp.arith.steps import Add, Center, Clamp, Lookup, Multiply
 from qdsp.errors import UnsupportedError, require
 from qdsp.limits import MAX_UNROLLED
@@ -23,7 +23,7 @@ from qdsp.planner.accumulate import accumulate
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.layout import copy, transposed
 from qdsp.planner.plan import Plan
-from qdsp.planner.requantize import rescale_stage
+from qdsp.planner.requantize import rescale, rescale_stage
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Array, Tensor
 
@@ -96,12 +96,6 @@ def lstm(
         copy(plan, sequence, out, lambda array: array.transpose(axes))
 
     warnings = unscaled((layer.hidden,), (output,))
-    if len(inputs) != 24:
-        warnings += (f"TFLite Micro refuses an LSTM with {len(inputs)} inputs; it needs 24",)
-    if lookup_tables.power_of_two(layer.cell_scale) is None:
-        warnings += ("TFLite Micro's tanh takes the cell's scale for the nearest power of two",)
-    if x.dtype == np.int16 and inputs[12] and inputs[12].dtype == np.int32:
-        warnings += ("TFLite Micro reads the int32 biases as int64; qdsp used their values",)
     return Computation(Tensor((*x.shape[:2], cells), x.dtype), emit, *warnings)
 
 
@@ -197,20 +191,18 @@ class _FixedPoint(_Method):
             3 * lookup_tables.every_value(np.int16),
         )
         self.tanh = lookup_tables.tanh_q15(
-            cells << shift if shift > 0 else shift_right_up(cells, -shift)
+            cells << shift if shift > 0 else shift_right_ties_up(cells, -shift)
         )
 
     def sums(self, dense: _Dense, product: Convolution) -> Buffer:
         plan, scale = self.plan, replace(dense.scale, divisor=2**-12)
-        out, resolution = plan.scratch(product.shape, np.int16), plan.resolution
-        if product.wide and plan.rules.multiplier.startswith("q"):
-            # A 64-bit sum is scaled by a 16-bit multiplier and rounded once, in every build.
-            form = plan.rules.multiplier.replace("q31", "q15")
-            plan.resolution = resolution.with_rules(
-                multiplier=form, rounding="single", ties="up", left_shift="unbounded"
-            )
-        accumulate(plan, product, Rescale.to(np.int16, scale), out)
-        plan.resolution = resolution
+        out, to = plan.scratch(product.shape, np.int16), Rescale.to(np.int16, scale)
+        if product.wide:
+            totals = plan.scratch(product.shape, np.int64)
+            accumulate(plan, product, None, totals)
+            rescale(plan, totals, to, out, rules=plan.rules.for_wide_sums())
+        else:
+            accumulate(plan, product, to, out)
         return out
 
     def gate(self, gate: int, ahead: Buffer, behind: Buffer) -> Buffer:

@@ -11,7 +11,7 @@ from qdsp.kernels.reduce import first_extreme
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import as_axis, check_type
 from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.tflite.common import ORDERED_TYPES, only_int8, output_stage, quantization
+from qdsp.ops.tflite.common import ORDERED_TYPES, output_stage, quantization
 from qdsp.ops.tflite.pooling import shared_zero_point, window_sums
 from qdsp.planner.accumulate import accumulate
 from qdsp.planner.layout import copy, rearranged, transposed
@@ -93,7 +93,7 @@ def _extreme(over: _Reduction, join: Any, neutral: int) -> Computation:
     def emit(plan: Plan, out: Buffer) -> None:
         copy(plan, reduce(plan, over.image(plan), over.window, join, start, start), out)
 
-    return Computation(over.result, emit, *only_int8(over.result))
+    return Computation(over.result, emit)
 
 
 def _position(x: Tensor, axis: int, largest: bool, output: Tensor) -> Computation:
@@ -106,10 +106,8 @@ def _position(x: Tensor, axis: int, largest: bool, output: Tensor) -> Computatio
         rows = rearranged(plan, plan[x], lambda array: np.moveaxis(array, axis, -1))
         plan.call(first_extreme, rows, x.shape[axis], largest, out)
 
-    known = x.dtype.name in ("int8", "float32") and output.dtype == np.int32
-    lacking = f"TFLite Micro has no kernel from {x.dtype} to {output.dtype}, and would fail"
     result = Tensor(x.shape[:axis] + x.shape[axis + 1 :], output.dtype)
-    return Computation(result, emit, *([] if known else [lacking]))
+    return Computation(result, emit)
 
 
 @operator("ARG_MIN", runtime="tflite", moves_only=True)

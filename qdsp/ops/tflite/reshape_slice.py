@@ -21,7 +21,7 @@ def unscaled(inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> tuple[s
     return ("its tensors differ in scale or zero point, and integers pass between them unscaled",)
 
 
-def viewed(x: Tensor, outputs: tuple[Tensor, ...], views: list[View], *more: str) -> Computation:
+def viewed(x: Tensor, outputs: tuple[Tensor, ...], views: list[View]) -> Computation:
     """One output per view of `x`."""
 
     def emit(plan: Plan, *outs: Any) -> None:
@@ -29,7 +29,7 @@ def viewed(x: Tensor, outputs: tuple[Tensor, ...], views: list[View], *more: str
             copy(plan, plan[x], out, view)
 
     results = tuple(Tensor(shape_of(x.shape, view), x.dtype) for view in views)
-    return Computation(results, emit, *unscaled((x,), outputs), *more)
+    return Computation(results, emit, *unscaled((x,), outputs))
 
 
 def _reshaped(x: Tensor, shape: Shape, output: Tensor) -> Computation:
@@ -128,10 +128,8 @@ def strided_slice(
             index.append(slice(*ends, stride))
     # With an ellipsis, NumPy gives a view even of a single value.
     whole = tuple(index) if ... in index else (*index, ...)
-    lacking = ellipsis_mask or new_axis_mask or offset or len(begin) != x.ndim
-    warnings = ["TFLite Micro has no ellipsis, new axis, offset or omitted axis; qdsp applied them"]
     try:
-        return viewed(x, (output,), [lambda array: array[whole]], *(warnings if lacking else ()))
+        return viewed(x, (output,), [lambda array: array[whole]])
     except IndexError as error:
         message = f"begin is {begin} for the shape {x.shape}: {error}; give indices inside it"
         raise QdspValueError(message) from None

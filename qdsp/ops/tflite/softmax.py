@@ -18,7 +18,7 @@ from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Tensor
 
 _UNDEFINED = (
-    "row(s) have a sum of exponentials on which TFLite Micro aborts or overflows, and what a "
+    "row(s) have a sum of exponentials on which the runtime aborts or overflows, and what a "
     "device gives is not determined; qdsp computed the intended values"
 )
 
@@ -45,9 +45,7 @@ def softmax(x: Data, *, beta: float, output: Tensor) -> Computation:
             exps = lookup_tables.softmax_exps_int16(scale, rules)
             plan.call(softmax_int16, *rows, exps, lookup_tables.softmax_inverses(), undefined, out)
 
-    flat = x.dtype == np.int8 and scale <= 2**-26
-    warnings = [f"TFLite Micro aborts when beta times the scale is {scale:g}"] if flat else []
-    return Computation(Tensor(x.shape, output.dtype), emit, *warnings)
+    return Computation(Tensor(x.shape, output.dtype), emit)
 
 
 def _probabilities(x: Tensor, output: Tensor) -> Rescale:

@@ -8,7 +8,7 @@ from qdsp.errors import require
 from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_range, check_rank
 from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.tflite.common import margins, only_int8, stored_zero
+from qdsp.ops.tflite.common import margins, stored_zero
 from qdsp.ops.tflite.reshape_slice import unscaled
 from qdsp.planner.layout import copy, fill, transposed
 from qdsp.planner.plan import Plan
@@ -19,7 +19,6 @@ _FREE_BATCH = (
     "; a model converted with a free batch size states wrong shapes here, so convert it with "
     "batch_size=1"
 )
-_UNSET = "TFLite Micro pads with whatever its arena held; qdsp pads with the zero point"
 
 
 def _blocks(x: Tensor, block: Ints, edges: Tensor) -> tuple[Shape, Shape, Array]:
@@ -55,8 +54,7 @@ def space_to_batch(x: Data, block: Ints, paddings: Tensor, *, output: Tensor) ->
         copy(plan, image, padded, into=lambda array: array[:, rows, columns])
         copy(plan, padded.reshape(grid), out, lambda array: array.transpose(2, 4, 0, 1, 3, 5))
 
-    warnings = (*unscaled((x,), (output,)), *only_int8(x), *([_UNSET] if pairs.any() else []))
-    return Computation(Tensor(shape, x.dtype), emit, *warnings)
+    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x,), (output,)))
 
 
 @operator("BATCH_TO_SPACE_ND", runtime="tflite", moves_only=True)
@@ -75,7 +73,7 @@ def batch_to_space(x: Data, block: Ints, crops: Tensor, *, output: Tensor) -> Co
         copy(plan, image, out, lambda array: array[:, rows, columns])
 
     result = Tensor((batch, *sides[: len(block)], channels), x.dtype)
-    return Computation(result, emit, *unscaled((x,), (output,)), *only_int8(x))
+    return Computation(result, emit, *unscaled((x,), (output,)))
 
 
 def _swapped(x: Tensor, grid: Shape, shape: Shape, output: Tensor) -> Computation:
@@ -85,7 +83,7 @@ def _swapped(x: Tensor, grid: Shape, shape: Shape, output: Tensor) -> Computatio
     def emit(plan: Plan, out: Buffer) -> None:
         copy(plan, plan[x].reshape(grid), out, lambda array: array.swapaxes(2, 3))
 
-    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x,), (output,)), *only_int8(x))
+    return Computation(Tensor(shape, x.dtype), emit, *unscaled((x,), (output,)))
 
 
 def _image_shape(x: Tensor, block_size: int) -> Shape:

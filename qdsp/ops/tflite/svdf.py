@@ -57,8 +57,7 @@ def svdf(
         product = Convolution(history, zero, weight, 0, biases, Window((1, 1), (1, taps)))
         accumulate(plan, product, to_output, out)
 
-    warnings = ["TFLite Micro crashes without a bias; qdsp used 0"] if bias is None else []
-    return Computation(Tensor((batch, units), output.dtype), emit, *warnings)
+    return Computation(Tensor((batch, units), output.dtype), emit)
 
 
 def _sizes(

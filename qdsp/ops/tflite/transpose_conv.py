@@ -80,9 +80,7 @@ def transpose_conv(
         copy(plan, rearranged(plan, results, interleave), out, crop)
         plan.notes.append(Arrangement(lambda array: crop(interleave(array))))
 
-    misread = bias is not None and (input.dtype, bias.dtype) == (np.int16, np.int32)
-    warnings = ["TFLite Micro misreads this int32 bias as int64; qdsp gives the intended value"]
-    return Computation(Tensor(output.shape, input.dtype), emit, *(warnings if misread else ()))
+    return Computation(Tensor(output.shape, input.dtype), emit)
 
 
 def _check_operands(x: Tensor, weight: Tensor, output: Tensor) -> None:

@@ -1,0 +1,50 @@
+"""The names that `Rules.quirks` and `Rules.ignored` can hold, and the operators that honour them.
+
+Each name maps to patterns for operator names, as in a shell. A target that asks another operator
+for it gets a warning, because the result would not be what the target meant.
+"""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from qdsp.registry.rules import Rules
+
+QUIRKS: dict[str, tuple[str, ...]] = {
+    # The difference from the zero point is kept in the input's own type.
+    "narrow_difference": ("quantized_relu",),
+    # Negative values are rescaled like the others.
+    "no_rectifier": ("quantized_relu",),
+    # uint8 operands are read as int8.
+    "signed_bytes": ("quantized_*conv*",),
+    # The state's zero point is added after saturation, so the state can wrap.
+    "late_zero_point": ("SVDF",),
+    # Adding the output's zero point wraps at 32 bits.
+    "wrapping_zero_bias": ("QUANTIZE", "xa_nn_elm_requantize_*"),
+    # A scaled 64-bit sum wraps at 32 bits before it is clamped.
+    "wrapping_product": ("xa_nn_*_sym16s",),
+    # Each row takes the result of the fourth row before it as its bias.
+    "stale_bias": ("xa_nn_matXvec_*",),
+}
+
+IGNORED: dict[str, tuple[str, ...]] = {
+    "dilation": ("quantized_max_pool2d_*",),
+    # The first output channel's multiplier and shift serve all channels.
+    "out_multiplier": ("quantized_linear", "quantized_fully_connected"),
+    "weight_zero_point": ("quantized_*conv*",),
+    # The output is taken to be quantized like the input.
+    "output_scale": ("RELU", "RELU6"),
+    "output_zero_point": ("PAD", "PADV2"),
+    "state_zero_point": ("SVDF",),
+}
+
+
+def not_honoured(op: str, rules: Rules) -> Iterator[str]:
+    """A sentence for each quirk or ignored argument in `rules` that the operator does not know."""
+    for rule, declared in (("quirks", QUIRKS), ("ignored", IGNORED)):
+        if asked := getattr(rules, rule):
+            known = [name for name, ops in declared.items() if any(fnmatchcase(op, p) for p in ops)]
+            for name in sorted(set(asked).difference(known)):
+                yield (
+                    f"{rule} holds {name!r}, which {op} does not honour; "
+                    f"it knows {', '.join(known) or 'none'}"
+                )
