@@ -8,7 +8,7 @@ import llvmlite.binding as llvm
 import pytest
 from llvmlite import ir
 
-from qdsp.simd.isa import FEATURES, INSTRUCTION_SETS, ISA, emit_dot
+from qdsp.simd.isa import FEATURES, INSTRUCTION_SETS, ISA, emit_dot, features_of
 from qdsp.simd.vector import LANES
 from tests.support import ROOT
 
@@ -47,15 +47,34 @@ def test_tiles_and_extreme_operands(environment):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("isa", INSTRUCTION_SETS[:-1], ids=lambda isa: isa.name)
-def test_each_set_compiles_to_its_instruction(isa):
-    triple, cpu, mnemonic = ASSEMBLY[isa.name]
+def target(triple):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     try:
-        machine = llvm.Target.from_triple(triple).create_target_machine(cpu)
+        return llvm.Target.from_triple(triple)
     except RuntimeError:
         pytest.skip(f"this build of llvmlite cannot compile for {triple}")
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "listed", "has_it"),
+    [
+        ("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon,+fp-armv8,+crypto,+crc", True),
+        ("arm64-apple-darwin23.0.0", "apple-m1", "", True),
+        ("aarch64-unknown-linux-gnu", "cortex-a72", "+neon,+fp-armv8,+crc", False),
+        ("aarch64-unknown-linux-gnu", "generic", "", False),
+        ("aarch64-unknown-linux-gnu", "cortex-a76", "-dotprod", False),
+    ],
+)
+def test_arms_dot_product_is_found_though_hosts_do_not_list_it(triple, cpu, listed, has_it):
+    target(triple)
+    assert ("dotprod" in features_of(triple, cpu, listed)) == has_it
+
+
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS[:-1], ids=lambda isa: isa.name)
+def test_each_set_compiles_to_its_instruction(isa):
+    triple, cpu, mnemonic = ASSEMBLY[isa.name]
+    machine = target(triple).create_target_machine(cpu)
     bits = 8 * isa.activations(0).itemsize
     count = LANES * 32 // bits
     sums = ir.VectorType(ir.IntType(32), LANES)

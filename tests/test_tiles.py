@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qdsp
-from qdsp.planner.elementwise import LONG, MANY, PAST_CACHE_BYTES
+from qdsp.planner.elementwise import LONG, MANY, NONTEMPORAL_BYTES
 from tests.executorch.calls import (
     HIFI,
     REFERENCE,
@@ -93,7 +93,7 @@ def test_a_recorded_network():
 
 @pytest.mark.parametrize("target", [REFERENCE, HIFI], ids=str)
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
-@pytest.mark.parametrize("size", [LONG + 70, PAST_CACHE_BYTES + 6])
+@pytest.mark.parametrize("size", [LONG + 70, NONTEMPORAL_BYTES + 6])
 def test_long_conversions(target, dtype, size):
     """A short pattern, checked by the oracle, repeats through arrays that take the long kernels."""
     ties = np.arange(-601, 602) / 8

@@ -1,4 +1,4 @@
-"""One output per input value."""
+"""Kernels that compute each output value from the inputs at the same index."""
 
 from numba import njit
 
@@ -11,7 +11,7 @@ from qdsp.simd.memory import (
     load_whole,
     prefetch,
     store,
-    store_past_cache,
+    store_nontemporal,
     store_whole,
 )
 from qdsp.simd.narrow import store_halved
@@ -47,14 +47,14 @@ def map_unary(x: Array, pipeline: Pipeline, first: int, out: Array) -> None:
 
 
 @njit(**KERNEL)
-def map_unary_long(x: Array, stage: Stage, past_cache: bool, out: Array) -> None:
-    """`map_unary` on one channel where memory sets the pace. `out` does not overlap `x`."""
+def map_unary_long(x: Array, stage: Stage, nontemporal: bool, out: Array) -> None:
+    """`map_unary` on one channel, for arrays too long for the cache. `out` does not overlap `x`."""
     first = items_to_boundary(out)
     end = out.size - (out.size - first) % LANES
     store_whole(out, 0, apply(stage, load_whole(x, 0), Position(0, first)))
-    if past_cache:
+    if nontemporal:
         for i in range(first, end, LANES):
-            store_past_cache(out, i, _staged(x, i, stage, 0))
+            store_nontemporal(out, i, _staged(x, i, stage, 0))
         fence()
     else:
         for i in range(first, end, LANES):
@@ -71,13 +71,13 @@ def requantize_to_8bit(
     high: int,
     zero_point: int,
     nans: Array,
-    past_cache: bool,
+    nontemporal: bool,
     out: Array,
 ) -> None:
     """`map_unary` with RoundAndNarrow or its float form built in, for whole BYTES_AT_ONCE."""
     stage, channels = to_halves
     channel, step = 0, LANES % channels
-    streaming = past_cache and items_to_boundary(out) == 0
+    streaming = nontemporal and items_to_boundary(out) == 0
     for i in range(0, out.size, BYTES_AT_ONCE):
         a, channel = _staged(x, i, stage, channel), _advance(channel, step, channels)
         b, channel = _staged(x, i + LANES, stage, channel), _advance(channel, step, channels)

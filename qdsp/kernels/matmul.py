@@ -14,7 +14,7 @@ import numpy as np
 from numba import njit
 
 from qdsp.simd.jit import KERNEL
-from qdsp.simd.memory import load, load_whole, store
+from qdsp.simd.memory import load_whole
 from qdsp.simd.tile import group_size, multiply_add, start_tile, store_tile, take
 from qdsp.simd.vector import LANES, cast, lane_numbers, total, where
 from qdsp.tensor import Array
@@ -98,17 +98,3 @@ def matmul(
                     )
                     at += depth * LANES
             store_tile(sums, m * outputs + column, outputs, tile, width)
-
-
-@njit(**KERNEL)
-def multiply_matrices(left: Array, right: Array, rows: int, columns: int, out: Array) -> None:
-    """out[b] = left[b] @ right[b]."""
-    all_rows = out.size // columns
-    depth = left.size // all_rows
-    for row in range(all_rows):
-        matrix = row // rows * depth * columns
-        for column in range(0, columns, LANES):
-            total = cast(0, out)
-            for k in range(depth):
-                total += load(right, matrix + k * columns + column) * left[row * depth + k]
-            store(out, row * columns + column, total)

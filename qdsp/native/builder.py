@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from qdsp.errors import require
+from qdsp.limits import MAX_COMPUTED_BYTES
 from qdsp.native.arguments import ALIGNMENT, COUNTERS, FIRST_ARRAY, SCRATCH, Buffer
 from qdsp.native.assembler import Assembly
 from qdsp.native.calls import KernelCall, Statement
@@ -21,7 +23,8 @@ class Builder:
         self._counter_count = 0
         # Start and end of each live scratch buffer.
         self._live: dict[int, int] = {}
-        self._scratch_bytes = 0
+        self._scratch_bytes = self._constant_bytes = 0
+        self.memory_limit = MAX_COMPUTED_BYTES
 
     def array(self, shape: Shape, dtype: Any, *, per_sample: bool = True) -> Buffer:
         """The next of the arrays that `Program.run` takes."""
@@ -45,7 +48,18 @@ class Builder:
             start = end
         self._live[start] = start + size
         self._scratch_bytes = max(self._scratch_bytes, start + size)
+        self.reserve(0)
         return Buffer(SCRATCH, start, shape, np.dtype(dtype))
+
+    def reserve(self, size: int) -> None:
+        """Count a constant of `size` bytes before it is made, and refuse if memory runs out."""
+        self._constant_bytes += size
+        total = self._constant_bytes + self._scratch_bytes
+        require(
+            total <= self.memory_limit,
+            f"it needs at least {total:,} bytes of working memory, and the limit is "
+            f"{self.memory_limit:,}; use smaller tensors",
+        )
 
     def release(self, buffer: Buffer) -> None:
         del self._live[buffer.offset]

@@ -22,86 +22,86 @@ from qdsp.registry import Rescale
 _FLOAT32_INTEGERS = 2**24 - 1
 
 
-def accumulate(plan: Plan, product: Convolution, to: Rescale | None, out: Buffer) -> None:
-    """out = to(product), channel-last. With `to` None, `out` gets the accumulators."""
-    in_float32 = plan.rules.summation == "float32" and not product.fits(_FLOAT32_INTEGERS)
-    in_int32 = product.fits(INT32_MAX)
+def accumulate(plan: Plan, conv: Convolution, to: Rescale | None, out: Buffer) -> None:
+    """out = to(conv), channel-last. With `to` None, `out` gets the accumulators."""
+    in_float32 = plan.rules.summation == "float32" and not conv.fits(_FLOAT32_INTEGERS)
+    in_int32 = conv.fits(INT32_MAX)
     if plan.measuring:
-        _measure(plan, product, in_int32)
-    probe = plan.array(product.shape, np.int64) if plan.probing else None
-    plan.notes.append(Accumulation(product, to, probe))
+        _measure(plan, conv, in_int32)
+    probe = plan.array(conv.shape, np.int64) if plan.probing else None
+    plan.notes.append(Accumulation(conv, to, probe))
     with plan.scope():
         if in_int32 and not in_float32 and not probe:
             plan.notes += [Rescaling(to, plan.rules, None)] if to else []
-            sums(plan, product, np.int32, rescale_stage(plan, to, np.int32) if to else (), out)
+            sums(plan, conv, np.int32, rescale_stage(plan, to, np.int32) if to else (), out)
             return
-        totals = probe or plan.scratch(product.shape, np.int64)
-        before, dtype = _bias_stage(plan, product)
+        totals = probe or plan.scratch(conv.shape, np.int64)
+        before, dtype = _bias_stage(plan, conv)
         if probe or not in_int32:
-            sums(plan, replace(product, bias=None), np.int64, (), totals)
+            sums(plan, replace(conv, bias=None), np.int64, (), totals)
         if in_float32:
             if not in_int32:
-                # Only to count the sums that leave 32 bits.
-                plan.map(totals, before, plan.scratch(product.shape, dtype))
-            totals, before, dtype = plan.scratch(product.shape, np.float32), (), np.float32
-            sums(plan, product, np.float32, (), totals)
+                # The result is dropped: this only counts the sums that leave 32 bits.
+                plan.map(totals, before, plan.scratch(conv.shape, dtype))
+            totals, before, dtype = plan.scratch(conv.shape, np.float32), (), np.float32
+            sums(plan, conv, np.float32, (), totals)
         if to:
-            rescale(plan, totals, to, out.reshape(product.shape), before=before, dtype=dtype)
+            rescale(plan, totals, to, out.reshape(conv.shape), before=before, dtype=dtype)
         else:
             plan.map(totals, before, out)
 
 
-def _measure(plan: Plan, product: Convolution, in_int32: bool) -> None:
+def _measure(plan: Plan, conv: Convolution, in_int32: bool) -> None:
     counter = plan.counter()
-    plan.magnitudes.append((counter, 63 if product.wide else 31))
+    plan.magnitudes.append((counter, 63 if conv.wide else 31))
     # A dot product can overflow where its sum with the bias would not.
-    for part in (product,) if in_int32 else (product, replace(product, bias=None)):
+    for part in (conv,) if in_int32 else (conv, replace(conv, bias=None)):
         with plan.scope():
-            totals = plan.scratch(product.shape, np.int32 if in_int32 else np.int64)
+            totals = plan.scratch(conv.shape, np.int32 if in_int32 else np.int64)
             sums(plan, part, totals.dtype, (), totals)
             plan.call(merge_magnitudes, totals, counter)
 
 
-def _bias_stage(plan: Plan, product: Convolution) -> tuple[Stage, Any]:
-    """From an exact dot product to what the accumulator holds, and the type of that."""
-    bias, rule = PerChannel(product.biases, np.int64), plan.rules.accumulator
-    if product.wide:
+def _bias_stage(plan: Plan, conv: Convolution) -> tuple[Stage, Any]:
+    """The steps from an exact dot product to what the accumulator holds, and its type."""
+    bias, rule = PerChannel(conv.biases, np.int64), plan.rules.accumulator
+    if conv.wide:
         return (Offset(bias),), np.int64
     add = AddBias(bias, rule == "saturate", plan.event("overflow"))
     return ((add,), np.int64) if rule == "unbounded" else ((add, Cast(np.int32(0))), np.int32)
 
 
-def sums(plan: Plan, product: Convolution, dtype: Any, stage: Stage, out: Buffer) -> None:
-    """out = stage(product), summed in `dtype`. Floats are summed in order, from the bias on."""
-    _sums(plan, product, np.dtype(dtype), spread(stage), out.ravel())
+def sums(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: Buffer) -> None:
+    """out = stage(conv), summed in `dtype`. Floats are summed in order, from the bias on."""
+    _sums(plan, conv, np.dtype(dtype), spread(stage), out.ravel())
 
 
-def _sums(plan: Plan, product: Convolution, dtype: Any, pipeline: Pipeline, out: Buffer) -> None:
+def _sums(plan: Plan, conv: Convolution, dtype: Any, pipeline: Pipeline, out: Buffer) -> None:
     with plan.scope():
-        if product.groups > 1 and product.weight.shape[3] > 1:
-            plan.map(_grouped_sums(plan, product, dtype), pipeline, out)
-        elif product.groups == 1 and product.depth and _has_dot_instruction(product, dtype):
-            gemm(plan, product, pipeline, out)
+        if conv.groups > 1 and conv.weight.shape[3] > 1:
+            plan.map(_grouped_sums(plan, conv, dtype), pipeline, out)
+        elif conv.groups == 1 and conv.depth and _has_dot_instruction(conv, dtype):
+            gemm(plan, conv, pipeline, out)
         else:
-            direct_conv(plan, product, dtype, pipeline, out)
+            direct_conv(plan, conv, dtype, pipeline, out)
 
 
-def _has_dot_instruction(product: Convolution, dtype: Any) -> bool:
-    operands_fit = product.weight.dtype.itemsize == 1 and product.x.dtype.itemsize <= 2
+def _has_dot_instruction(conv: Convolution, dtype: Any) -> bool:
+    operands_fit = conv.weight.dtype.itemsize == 1 and conv.x.dtype.itemsize <= 2
     return operands_fit and dtype == np.int32
 
 
-def _grouped_sums(plan: Plan, product: Convolution, dtype: Any) -> Buffer:
-    groups = product.groups
-    outputs = product.outputs // groups
-    by_group = plan.scratch((groups, *product.shape[:3], outputs), dtype)
-    x = product.x.reshape((*product.x.shape[:3], groups, product.weight.shape[3]))
+def _grouped_sums(plan: Plan, conv: Convolution, dtype: Any) -> Buffer:
+    groups = conv.groups
+    outputs = conv.outputs // groups
+    by_group = plan.scratch((groups, *conv.shape[:3], outputs), dtype)
+    x = conv.x.reshape((*conv.x.shape[:3], groups, conv.weight.shape[3]))
     x = rearranged(plan, x, lambda array: np.moveaxis(array, 3, 0))
     for group in range(groups):
         own = slice(group * outputs, (group + 1) * outputs)
-        bias = None if product.bias is None else product.bias[own]
-        part = replace(product, x=x[group], weight=product.weight[own], bias=bias, memo={})
+        bias = None if conv.bias is None else conv.bias[own]
+        part = replace(conv, x=x[group], weight=conv.weight[own], bias=bias, memo={})
         sums(plan, part, dtype, (), by_group[group])
-    joined = plan.scratch(product.shape, dtype)
+    joined = plan.scratch(conv.shape, dtype)
     copy(plan, by_group, joined, lambda array: np.moveaxis(array, 0, 3))
     return joined

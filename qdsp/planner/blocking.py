@@ -1,4 +1,4 @@
-"""Cuts a product's rows into blocks whose sums stay in cache until the output stage reads them."""
+"""Cuts a convolution into blocks whose sums stay in cache until the output stage reads them."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from qdsp.tensor import Array
 _SUMS_PER_BLOCK = 4096
 # Fewer rows would not repay bringing the weights into cache.
 _LEAST_ROWS = 24
-# Bounds the time that planning takes.
+# This bounds the time that planning takes.
 _MOST_BLOCKS = 256
 
 
@@ -35,9 +35,9 @@ def blocks(
     """Yield rows and room for their sums. Once the caller has planned those, plan the stage."""
     count = out.size // outputs
     size = max(_SUMS_PER_BLOCK // outputs, _LEAST_ROWS, count // _MOST_BLOCKS)
-    # Whole tiles and, where that costs few rows, whole turns of the fastest stage.
-    turn = math.lcm(height, BYTES_AT_ONCE // math.gcd(BYTES_AT_ONCE, outputs))
-    size = round_up(min(round_up(size, turn) if turn <= size else size, count), height)
+    # A block holds whole tiles and, if that takes few rows, a multiple of BYTES_AT_ONCE sums.
+    unit = math.lcm(height, BYTES_AT_ONCE // math.gcd(BYTES_AT_ONCE, outputs))
+    size = round_up(min(round_up(size, unit) if unit <= size else size, count), height)
     sums = plan.scratch((size * outputs + 4 * LANES,), dtype)
     for first in range(0, count, size):
         last = min(first + size, count)

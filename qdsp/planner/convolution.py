@@ -31,14 +31,14 @@ class Convolution:
     wide: bool = False
     # Whether a float32 sum takes its taps channel by channel, and not pixel by pixel.
     channel_major: bool = False
-    # Keeps what is derived from this weight, for other plans.
+    # A cache of what is derived from the weight alone, which other plans may share.
     memo: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
     def linear(
         cls, x: Operand, x_zero: int, weight: Operand, weight_zero: int, bias: Any, **more: Any
     ) -> "Convolution":
-        """Of x[..., K] and weight[N, K]."""
+        """The matrix product of x[..., K] and weight[N, K], as a 1x1 convolution."""
         rows, (outputs, depth) = math.prod(x.shape[:-1]), weight.shape
         x, weight = x.reshape((1, rows, 1, depth)), weight.reshape((outputs, 1, 1, depth))
         return cls(x, x_zero, weight, weight_zero, bias, Window((rows, 1)), **more)

@@ -17,37 +17,35 @@ from qdsp.planner.windows import pad
 from qdsp.simd.vector import LANES
 
 
-def direct_conv(
-    plan: Plan, product: Convolution, dtype: Any, pipeline: Pipeline, out: Buffer
-) -> None:
-    x, weight, outputs = product.x, product.weight, product.outputs
-    depthwise = product.groups > 1
+def direct_conv(plan: Plan, conv: Convolution, dtype: Any, pipeline: Pipeline, out: Buffer) -> None:
+    x, weight, outputs = conv.x, conv.weight, conv.outputs
+    depthwise = conv.groups > 1
     if depthwise:
         # With a depth multiplier, each output gets its own copy of its input channel.
-        copies = (*x.shape, outputs // product.groups)
+        copies = (*x.shape, outputs // conv.groups)
         x = broadcast(plan, x.reshape((*x.shape, 1)), copies).reshape((*x.shape[:3], outputs))
-    patches = pad(plan, x, product.window, _centered_type(x), -product.x_zero_point, 0)
+    patches = pad(plan, x, conv.window, _centered_type(x), -conv.x_zero_point, 0)
     taps = patches.taps[:, :, None] + np.arange(weight.shape[3])
-    if product.channel_major:
+    if conv.channel_major:
         taps, weight = taps.transpose(2, 0, 1), transposed(plan, weight, 0, 3, 1, 2)
-    bias = np.zeros(outputs) if product.bias is None else product.bias
+    bias = np.zeros(outputs) if conv.bias is None else conv.bias
 
     # Neighbouring positions of a narrow layer lie end to end, so one vector can take several.
-    share = _positions_per_vector(product) if depthwise else 1
+    share = _positions_per_vector(conv) if depthwise else 1
     weight = broadcast(plan, weight, (share, *weight.shape))
     outputs, rows = outputs * share, patches.rows[::share]
     start = np.resize(bias.astype(dtype), outputs + LANES)
-    weights = _panels(plan, weight.reshape((outputs, product.depth)), product.weight_zero_point)
+    weights = _panels(plan, weight.reshape((outputs, conv.depth)), conv.weight_zero_point)
     kernel = depthwise_sums if depthwise else ordered_sums
     for block, sums in blocks(plan, outputs, POSITIONS, dtype, pipeline, out):
         where = (patches.x, whole_tiles(rows[block], POSITIONS), taps)
         plan.call(kernel, *where, weights, start, outputs, sums, work=where[1].size * weights.size)
 
 
-def _positions_per_vector(product: Convolution) -> int:
-    if product.window.stride[1] > 1:
+def _positions_per_vector(conv: Convolution) -> int:
+    if conv.window.stride[1] > 1:
         return 1
-    return math.gcd(LANES // math.gcd(LANES, product.outputs), product.window.out[1])
+    return math.gcd(LANES // math.gcd(LANES, conv.outputs), conv.window.out[1])
 
 
 def _centered_type(operand: Operand) -> Any:

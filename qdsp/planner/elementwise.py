@@ -16,13 +16,13 @@ from qdsp.native.builder import Builder
 MANY = 1024
 # From this many on, an array lies outside a core's own cache.
 LONG = 1 << 18
-# A result of this size would not stay even in the shared cache.
-PAST_CACHE_BYTES = 12 << 20
+# A result of this size would not stay even in the shared cache, so its stores bypass it.
+NONTEMPORAL_BYTES = 12 << 20
 
 
 def map_stage(plan: Builder, x: Operand, pipeline: Pipeline, out: Operand) -> None:
     stage, channels = pipeline
-    past_cache, done = out.nbytes >= PAST_CACHE_BYTES, 0
+    nontemporal, done = out.nbytes >= NONTEMPORAL_BYTES, 0
     if isinstance(x, Buffer) and isinstance(out, Buffer):
         if out.size >= MANY and stage and _ends_in_bytes(stage[-1], out.dtype):
             done = out.size - out.size % BYTES_AT_ONCE
@@ -32,11 +32,11 @@ def map_stage(plan: Builder, x: Operand, pipeline: Pipeline, out: Operand) -> No
             )
             halves = Pipeline(tuple(s for s in stage[:-1] if not isinstance(s, CountNaN)), channels)
             plan.call(
-                requantize_to_8bit, x, halves, *stage[-1], nans, past_cache, out.ravel()[:done]
+                requantize_to_8bit, x, halves, *stage[-1], nans, nontemporal, out.ravel()[:done]
             )
         elif out.size >= LONG and channels == 1 and x.slot != out.slot:
             done = out.size
-            plan.call(map_unary_long, x, stage, past_cache, out)
+            plan.call(map_unary_long, x, stage, nontemporal, out)
     if done < out.size:
         plan.call(map_unary, x, pipeline, done, out)
 

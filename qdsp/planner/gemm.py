@@ -22,16 +22,16 @@ from qdsp.simd.isa import ISA
 from qdsp.simd.vector import LANES
 
 
-def gemm(plan: Plan, product: Convolution, pipeline: Pipeline, out: Buffer) -> None:
-    x, window, outputs = product.x, product.window, product.outputs
-    dtype, offset = _activations(x.dtype, product.x_zero_point)
-    x_zero = product.x_zero_point + offset
-    weight_zero = product.weight_zero_point + _weight_offset(product.weight)
+def gemm(plan: Plan, conv: Convolution, pipeline: Pipeline, out: Buffer) -> None:
+    x, window, outputs = conv.x, conv.window, conv.outputs
+    dtype, offset = _activations(x.dtype, conv.x_zero_point)
+    x_zero = conv.x_zero_point + offset
+    weight_zero = conv.weight_zero_point + _weight_offset(conv.weight)
     # Without dilation, a whole kernel row is one run.
     run_width = window.kernel[1] if window.dilation[1] == 1 else 1
     length = run_width * x.shape[3]
-    panels, totals = packed(plan, product.weight, length, dtype, product.memo)
-    column_terms = _column_terms(plan, product, totals, x_zero, weight_zero)
+    panels, totals = packed(plan, conv.weight, length, dtype, conv.memo)
+    column_terms = _column_terms(plan, conv, totals, x_zero, weight_zero)
     height, width = _tile(out.size // outputs, outputs)
 
     # Rows that are simply the input's can be converted block by block, while they are in cache.
@@ -50,18 +50,8 @@ def gemm(plan: Plan, product: Convolution, pipeline: Pipeline, out: Buffer) -> N
         if weight_zero:
             row_terms = plan.scratch(rows.shape, np.int32)
             plan.call(sum_rows, *left, -weight_zero, row_terms)
-        tile = ((0,) * height, (0,) * width)
-        plan.call(
-            matmul,
-            *left,
-            panels,
-            outputs,
-            row_terms,
-            column_terms,
-            *tile,
-            sums,
-            work=rows.size * panels.size // LANES,
-        )
+        right = (panels, outputs, row_terms, column_terms, (0,) * height, (0,) * width)
+        plan.call(matmul, *left, *right, sums, work=rows.size * panels.size // LANES)
 
 
 def packed(
@@ -97,10 +87,10 @@ def _activations(source: np.dtype[Any], zero_point: int) -> tuple[Any, int]:
 
 
 def _column_terms(
-    plan: Plan, product: Convolution, totals: Operand, x_zero: int, weight_zero: int
+    plan: Plan, conv: Convolution, totals: Operand, x_zero: int, weight_zero: int
 ) -> Operand:
     constant = np.zeros(totals.size, np.int64)
-    constant[: product.outputs] = product.biases + product.depth * x_zero * weight_zero
+    constant[: conv.outputs] = conv.biases + conv.depth * x_zero * weight_zero
     if isinstance(totals, np.ndarray):
         return (constant - x_zero * totals.astype(np.int64)).astype(np.int32)
     steps = (Times(PerChannel(-x_zero, np.int32)), Offset(PerChannel(constant, np.int32)))

@@ -53,6 +53,9 @@ def plan_layers(
     those of Plan.
     """
     plan = Plan(**modes)
+    # A caller who brings arrays that are themselves huge may use memory in proportion.
+    own = sum(32 * tensor.nbytes for tensor in inputs) + sum(4 * t.nbytes for t in outputs)
+    plan.memory_limit = max(plan.memory_limit, own)
     plan.operands |= {tensor: plan.array(tensor.shape, tensor.dtype) for tensor in inputs}
     results = [(tensor, plan.array(tensor.shape, tensor.dtype)) for tensor in outputs]
     if state:

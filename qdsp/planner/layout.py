@@ -14,7 +14,7 @@ from qdsp.planner.plan import Plan
 from qdsp.planner.probes import Arrangement
 from qdsp.tensor import Array, Shape
 
-# Must return a view: transposing, slicing, broadcasting, or splitting an axis.
+# A function that returns a view, by transposing, slicing, broadcasting, or splitting an axis.
 View = Callable[[Array], Array]
 
 
@@ -50,7 +50,9 @@ def copy(
 def rearranged(plan: Plan, source: Operand, view: View) -> Any:
     """view(source) as an operand of its own. Constants and mere reshapes cost nothing to run."""
     if isinstance(source, np.ndarray):
-        return np.array(view(source), order="C", copy=None)
+        result = view(source)
+        plan.reserve(0 if result.flags.c_contiguous else result.nbytes)
+        return np.array(result, order="C", copy=None)
     _, result = _trace(source.shape, view)
     if result.flags.c_contiguous and result.size == source.size:
         return source.reshape(result.shape)
@@ -114,11 +116,11 @@ def shape_of(shape: Shape, view: View) -> Shape:
 
 
 def _trace(shape: Shape, view: View) -> tuple[int, Array]:
-    """Where a view starts, and the view, taken of bytes that nothing ever touches."""
-    ghost = np.empty(shape, np.uint8)
-    result = view(ghost)
-    assert not result.size or np.may_share_memory(result, ghost), "the view made a copy"
-    return result.ctypes.data - ghost.ctypes.data, result
+    """The offset at which a view starts, and that view of a placeholder with one byte per item."""
+    placeholder = np.empty(shape, np.uint8)
+    result = view(placeholder)
+    assert not result.size or np.may_share_memory(result, placeholder), "the view made a copy"
+    return result.ctypes.data - placeholder.ctypes.data, result
 
 
 def _merge_axes(read: Array, write: Array) -> Array:

@@ -1,9 +1,12 @@
 """The plan that operators add their kernel calls to."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from qdsp.arith.stage import Pipeline, Stage, spread
 from qdsp.kernels.elementwise import map_binary
@@ -108,6 +111,7 @@ class Plan(Builder):
         """Room for something made from `source` alone. It is a constant if `source` is."""
         if isinstance(source, Buffer):
             return self.scratch(shape, dtype)
+        self.reserve(math.prod(shape) * np.dtype(dtype).itemsize)
         return aligned_empty(shape, dtype)
 
     def call(self, kernel: Any, *args: Any, work: int = 0) -> None:
@@ -142,5 +146,5 @@ class Plan(Builder):
         first, second, *rest = (pipeline.stage for pipeline in pipelines)
         self.call(map_binary, left[0], first, right[0], second, *rest, out)
 
-    def executable(self) -> "Executable":
+    def executable(self) -> Executable:
         return Executable(self.finish(), self._events, self._warnings)

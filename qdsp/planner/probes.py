@@ -35,7 +35,7 @@ class Rescaling:
 
 
 class Branches:
-    """Of the two Rescalings before it, the second holds wherever its probe is not 0."""
+    """Follows two alternative Rescalings. The second applies wherever its probe is not 0."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ def float_softmax(
     by_reciprocal: bool = False,
     position: Operand | None = None,
 ) -> None:
-    """Of before(x) along the last axis, in the type of `out`. `position` makes it causal."""
+    """out = softmax(before(x)) along the last axis. `position` makes it causal."""
     plan.map(x, before, out)
     first = np.zeros(1, np.int64) if position is None else position
     length = x.shape[-1] if x.shape else 1

@@ -40,8 +40,9 @@ class Window:
 
     def inside(self, axis: int, size: int) -> Array:
         """How many taps of each position lie inside an image of that size along one axis."""
-        cells = self.cells(axis)
-        return ((cells >= 0) & (cells < size)).sum(axis=1)
+        starts = np.arange(self.out[axis]) * self.stride[axis] - self.before[axis]
+        first, end = (-((starts - edge) // self.dilation[axis]) for edge in (0, size))
+        return end.clip(0, self.kernel[axis]) - first.clip(0, self.kernel[axis])
 
     def padded(self, axis: int, size: int) -> int:
         reach = (self.out[axis] - 1) * self.stride[axis]
@@ -77,6 +78,7 @@ def pad(plan: Plan, x: Operand, window: Window, dtype: Any, offset: Any, fill: A
     """Copy x[batch, height, width, channel] + offset, as `dtype`, amid padding of `fill`."""
     batch, height, width, channels = x.shape
     tall, wide = window.padded(0, height), window.padded(1, width)
+    plan.reserve(8 * (batch * (height + math.prod(window.out)) + math.prod(window.kernel)))
     line, image = wide * channels, np.arange(batch)[:, None] * tall
     starts = (image + window.before[0] + np.arange(height)) * line + window.before[1] * channels
     length = width * channels

@@ -8,6 +8,7 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
+import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 from numba.core.registry import cpu_target
@@ -23,7 +24,7 @@ _I16, _I32 = ir.IntType(16), ir.IntType(32)
 class InstructionSet:
     name: str
     features: tuple[str, ...]
-    # What 8-bit activations are converted to. A group is four bytes of them.
+    # The type that 8-bit activations are converted to. A group is four bytes of that type.
     activations: type[np.integer[Any]]
     # The LLVM intrinsic for that type, and the int32 lanes of its result.
     instruction: str = ""
@@ -37,10 +38,10 @@ class InstructionSet:
 
 
 _AVX2 = InstructionSet("avx2", ("avx2",), np.int16, "llvm.x86.avx2.pmadd.wd", 8)
-# What x86 has for 16-bit activations, by the lanes of its registers.
+# x86's instruction for 16-bit activations, by the number of int32 lanes in a register.
 _WORDS = {8: _AVX2, 16: replace(_AVX2, instruction="llvm.x86.avx512.pmaddw.d.512", width=16)}
 
-# Best first.
+# The fastest comes first.
 INSTRUCTION_SETS = (
     InstructionSet(
         "avx512-vnni",
@@ -74,9 +75,34 @@ def _choose(features: set[str], request: str) -> InstructionSet:
     return choices[request] if request else usable[0]
 
 
-# (triple, CPU name, features) as Numba compiles for them, so NUMBA_CPU_FEATURES counts.
+_PLAIN_DOT_PRODUCT = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @dot(<16 x i8> %a, <16 x i8> %b) {
+  %x = sext <16 x i8> %a to <16 x i32>
+  %y = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %x, %y
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}"""
+
+
+def features_of(triple: str, cpu: str, listed: str) -> set[str]:
+    """The features that LLVM may use when it compiles for this machine.
+
+    On ARM hosts LLVM does not list "dotprod", but infers it from the CPU's name. So this compiles
+    a plain dot product and looks for the instruction.
+    """
+    features = {feature[1:] for feature in listed.split(",") if feature.startswith("+")}
+    if triple.startswith(("aarch64", "arm64")):
+        machine = llvm.Target.from_triple(triple).create_target_machine(cpu, listed)
+        if "sdot" in machine.emit_assembly(llvm.parse_assembly(_PLAIN_DOT_PRODUCT)):
+            features.add("dotprod")
+    return features
+
+
+# The triple, CPU name and features that Numba compiles for, so NUMBA_CPU_FEATURES is honoured.
 MACHINE: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
-FEATURES = {feature[1:] for feature in MACHINE[2].split(",") if feature.startswith("+")}
+FEATURES = features_of(*MACHINE)
 ISA = _choose(FEATURES, os.environ.get("QDSP_ISA", ""))
 
 

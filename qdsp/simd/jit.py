@@ -3,7 +3,7 @@
 from typing import Any
 
 KERNEL: dict[str, Any] = {
-    # Stated, because a callee otherwise inherits it from its first caller.
+    # This is stated because a callee otherwise inherits it from its first caller.
     "fastmath": False,
     "nogil": True,
     "error_model": "numpy",
@@ -13,5 +13,5 @@ KERNEL: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
-# For whatever a kernel calls.
+# The options of a function that kernels call.
 INLINE: dict[str, Any] = {**KERNEL, "forceinline": True}

@@ -29,7 +29,7 @@ def load_item(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> 
     return builder.extract_element(item, _INDEX(0))
 
 
-def past_cache(builder: Any, store_instruction: Any) -> None:
+def mark_nontemporal(builder: Any, store_instruction: Any) -> None:
     store_instruction.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
 
@@ -113,13 +113,15 @@ def items_to_boundary(_typing: Any, array: Any) -> Any:
 
 
 @intrinsic
-def store_past_cache(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
-    """`store_whole` at an aligned index, without first fetching the line. `fence` must follow."""
+def store_nontemporal(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """`store_whole` at an aligned index, bypassing the cache. `fence` must follow."""
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         value = convert(context, builder, args[2], vector, array.dtype)
         items = span(context, builder, array, args[0], args[1], LANES)
-        past_cache(builder, builder.store(value, items, align=LANES * array.dtype.bitwidth // 8))
+        mark_nontemporal(
+            builder, builder.store(value, items, align=LANES * array.dtype.bitwidth // 8)
+        )
 
     return types.none(array, types.int64, vector), emit
 

@@ -1,4 +1,4 @@
-"""Finishes 64 results at once. Packing two registers into one halves the work that is left."""
+"""Rounds and narrows 64 results to bytes at once, packing two registers into one at each step."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from numba.extending import intrinsic
 
 from qdsp.simd.ir import call_llvm, join, repeat, shuffle, split
 from qdsp.simd.isa import ISA
-from qdsp.simd.memory import past_cache, span
+from qdsp.simd.memory import mark_nontemporal, span
 from qdsp.simd.vector import LANES
 
 _I8, _I16, _I32 = map(ir.IntType, (8, 16, 32))
-# In halves. Past every 8-bit result whatever the zero point, and far inside 16 bits.
+# Floats are clamped here: beyond twice any 8-bit result, and well inside 16 bits.
 _REACH = 2048
-# By the lanes of a register: x86's truncation, which takes any float, and its packing.
+# x86's float-to-integer conversion and its pack instructions, by the lanes in a register.
 _X86 = {
     8: ("llvm.x86.avx.cvtt.ps2dq.256", "llvm.x86.avx2.{}"),
     16: ("llvm.x86.avx512.mask.cvttps2dq.512", "llvm.x86.avx512.{}.512"),
@@ -35,7 +35,7 @@ def store_halved(
 ) -> Any:
     """RoundAndNarrow of four int32 vectors, or FloatRoundAndNarrow of four float32 ones, stored.
 
-    With `streaming`, the index is aligned and the store is as `store_past_cache`.
+    With `streaming`, the index is aligned and the store is as `store_nontemporal`.
     """
     from_floats, signed = vectors.dtype.dtype == types.float32, out.dtype.signed
 
@@ -54,7 +54,7 @@ def store_halved(
         items = span(context, builder, out, array, at, result.type.count)
         with builder.if_else(streams) as (streamed, cached):
             with streamed:
-                past_cache(builder, builder.store(result, items, align=LANES))
+                mark_nontemporal(builder, builder.store(result, items, align=LANES))
             with cached:
                 builder.store(result, items, align=1)
 
@@ -78,7 +78,7 @@ def _limit(builder: Any, symbol: str, vector: Any, limit: Any, signed: bool = Tr
 
 
 def _truncate(builder: Any, floats: Any) -> Any:
-    """To int32. NaN becomes large."""
+    """Emit a conversion to int32 in which NaN becomes a large value."""
     floats = _limit(builder, "<", floats, _REACH)
     if not ISA.is_x86:
         floats = _limit(builder, ">", floats, -_REACH)

@@ -17,7 +17,7 @@ from qdsp.simd.ir import call_llvm, join, repeat, split
 
 LANES = 16
 
-# For annotations: a vector exists only inside compiled code.
+# This is for annotations, since a vector exists only inside compiled code.
 Vec = Any
 
 
@@ -164,7 +164,7 @@ def reinterpret(_typing: Any, vector: Any, like: Any) -> Any:
 
 @intrinsic
 def where(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    """Lane by lane. At least one of the two values is a vector."""
+    """Like np.where. At least one of the two values is a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(args[0], *_operands(context, builder, signature.args[1:], args[1:]))
@@ -249,7 +249,7 @@ def count_bits(_typing: Any, word: Any) -> Any:
 
 @intrinsic
 def has_nan(_typing: Any, vectors: Any) -> Any:
-    """Of a tuple of vectors; expected to be false. An unordered comparison looks at two halves."""
+    """Whether any of a tuple of vectors holds a NaN. One comparison tests two lanes at once."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         if not isinstance(vectors.dtype.dtype, types.Float):
