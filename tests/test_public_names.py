@@ -12,14 +12,14 @@ from qdsp.analysis.explain import results as explaining
 from qdsp.analysis.identify import results as identifying
 from qdsp.model.graph import Layer
 from qdsp.model.model import Trace
-from qdsp.tensor import Tensor
+from qdsp.tensor import Quantization, Tensor
 from tests.support import DATA
 
 PINNED = DATA / "public_names.txt"
 # Of the classes that qdsp also uses inside, only these members are promised.
 PARTLY_PUBLIC = {
-    Layer: ("index", "op"),
-    Tensor: ("name", "shape", "dtype", "scale", "zero_point"),
+    Layer: ("index", "op", "outputs", "weights"),
+    Tensor: ("name", "shape", "dtype", "scale", "zero_point", "quantization", "value"),
 }
 
 
@@ -49,7 +49,7 @@ def public_names():
             if inspect.isclass(value):
                 exported.add(value)
                 yield from members(path, value)
-    returned = {*PARTLY_PUBLIC, Trace}
+    returned = {*PARTLY_PUBLIC, Quantization, Trace}
     for module in (comparing, explaining, checking, identifying):
         classes = filter(inspect.isclass, vars(module).values())
         returned |= {cls for cls in classes if cls.__module__ == module.__name__}

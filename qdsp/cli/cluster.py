@@ -31,6 +31,7 @@ def executor_at(address: str | None, model: Model) -> Iterator[Executor | None]:
         yield None
         return
     try:
+        import dask
         import distributed
     except ImportError:
         raise QdspValueError(
@@ -45,7 +46,8 @@ def executor_at(address: str | None, model: Model) -> Iterator[Executor | None]:
             f"cannot reach a Dask scheduler at {address} ({error}); start one with "
             "`dask scheduler`, and give the address that it prints"
         ) from None
-    with client:
+    # After losing its scheduler, Dask would try to reach it again for half a minute.
+    with dask.config.set({"distributed.comm.timeouts.connect": _CONNECT_SECONDS}), client:
         _check_workers(client, address)
         watched = _Watched(client)
         try:

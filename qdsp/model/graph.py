@@ -25,6 +25,10 @@ class Layer:
     suffix: str = field(default="", repr=False)
     # What it runs, as IF and WHILE do. Its operator gets them, checked, as `subprograms`.
     subgraphs: "tuple[Graph, ...]" = field(default=(), repr=False)
+    # Why it cannot run, where the reader can tell. It then has no arguments and no outputs.
+    obstacle: str = field(default="", repr=False)
+    # Its constant tensors, by the operator's names for them, such as "filter" and "bias".
+    weights: Mapping[str, Tensor] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import mmap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -25,6 +26,15 @@ def check_count(tensors: Sequence[Tensor], values: Sequence[Any]) -> None:
 def fits(shape: Shape, tensor: Tensor) -> bool:
     """Whether that is the tensor's shape, with or without a batch axis of 1."""
     return tensor.shape in (shape, (1, *shape))
+
+
+def is_batch(tensors: Sequence[Tensor], values: Sequence[Any]) -> bool:
+    """Whether the first value holds many samples, and cannot be taken for one."""
+    if not (tensors and values) or _is_iterable(values[0]):
+        return bool(tensors and values)
+    first = values[0] if hasattr(values[0], "shape") else as_array("input 0", values[0])
+    shape = tuple(first.shape)
+    return not fits(shape, tensors[0]) and fits(shape[1:], tensors[0])
 
 
 def one_sample(number: int, tensor: Tensor, value: Any) -> Array:
@@ -82,6 +92,8 @@ class Batch:
         if len(set(counts)) != 1:
             raise QdspValueError(f"the inputs have {counts} samples; give each the same number")
         self.count: int = counts[0]
+        # The samples before which state starts afresh. Sound has one at each clip but the first.
+        self.restarts = frozenset(getattr(values[0], "restarts", ()))
 
     def first(self, count: int) -> "Batch":
         """At most that many samples."""
@@ -98,9 +110,12 @@ class Batch:
         ]
 
     def chunks(self, size: int) -> Iterator[tuple[slice, list[Array]]]:
-        for first in range(0, self.count, size):
-            rows = slice(first, min(first + size, self.count))
-            yield rows, self.read(rows)
+        """In order. A restart is always the first sample of its chunk."""
+        ends = sorted({0, self.count, *(k for k in self.restarts if k < self.count)})
+        for start, stop in itertools.pairwise(ends):
+            for first in range(start, stop, size):
+                rows = slice(first, min(first + size, stop))
+                yield rows, self.read(rows)
 
 
 def _sliceable(number: int, tensor: Tensor, value: Any, or_one: bool) -> Any:

@@ -4,40 +4,70 @@ import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qdsp.errors import QdspIndexError, QdspTypeError
-from qdsp.model.graph import Graph
-from qdsp.model.inputs import Batch, check_count, one_sample
+from qdsp.errors import QdspIndexError, QdspTypeError, require
+from qdsp.model.graph import Graph, Layer
+from qdsp.model.inputs import Batch, check_count, is_batch, one_sample
 from qdsp.model.network import Network
 from qdsp.model.runner import Runner
 from qdsp.model.workers import Workers
+from qdsp.planner.layers import Node
 from qdsp.registry import Backend, BackendLike, Options, Resolution
 from qdsp.registry.backend import current_backend
 from qdsp.tensor import Array, Tensor
 
 
 class Trace(Sequence[Any]):
-    """trace[k] is the output of layer k: one array, or a tuple if the layer has several."""
+    """trace[k] is the output of layer k: one array, or a tuple if it has several or none."""
 
-    def __init__(self, layers: Sequence[Any], tensors: Mapping[int, Array]) -> None:
-        self._layers = layers
+    def __init__(
+        self, layers: Sequence[Layer], values: Mapping[Tensor, Array], tensors: Mapping[int, Tensor]
+    ) -> None:
+        self._layers, self._values = layers, values
         # By the file's own index. State is as the run left it.
-        self.tensors = tensors
+        self.tensors = {index: values[t] for index, t in tensors.items() if t in values}
 
     def __getitem__(self, index: Any) -> Any:
-        try:
-            return self._layers[index]
-        except IndexError:
-            raise QdspIndexError(f"there is no layer {index}; give 0 to {len(self) - 1}") from None
+        if isinstance(index, slice):
+            return [self[k] for k in range(len(self))[index]]
+        return self._each(index, self._values.__getitem__)
 
     def __len__(self) -> int:
         return len(self._layers)
+
+    def scale(self, layer: int) -> Any:
+        """The scale of that layer's output, or None if the file states none."""
+        return self._each(layer, lambda tensor: tensor.scale)
+
+    def zero_point(self, layer: int) -> Any:
+        """The zero point of that layer's output, or None if the file states none."""
+        return self._each(layer, lambda tensor: tensor.zero_point)
+
+    def dequantized(self, layer: int) -> Any:
+        """That layer's output as real numbers. Floats stay as they are."""
+
+        def real(tensor: Tensor) -> Array:
+            values = self._values[tensor]
+            if tensor.dtype.kind not in "iu":
+                return values
+            require(tensor.scale, f"the file states no scale for layer {layer}; use trace[{layer}]")
+            return ((values.astype(np.float64) - tensor.zero_point) * tensor.scale).astype("f4")
+
+        return self._each(layer, real)
+
+    def _each(self, index: int, function: Callable[[Tensor], Any]) -> Any:
+        try:
+            layer = self._layers[index]
+        except IndexError:
+            raise QdspIndexError(f"there is no layer {index}; give 0 to {len(self) - 1}") from None
+        return _unwrap([function(tensor) for tensor in layer.outputs])
 
 
 class Model:
@@ -47,8 +77,9 @@ class Model:
         self.name = name
         # As `load` was given it, for scripts that load the model again.
         self._path: str | None = None
-        self.inputs, self.outputs, self.layers = graph.inputs, graph.outputs, graph.layers
         self._network = Network(graph, defaults)
+        self.inputs, self.outputs = graph.inputs, graph.outputs
+        self.layers = tuple(map(_with_weights, graph.layers, self._network.nodes))
         self._runners: dict[Any, Runner] = {}
         # A run works on a copy and stores it at its end, so one that fails changes nothing.
         self._states: dict[str, list[Array]] = {}
@@ -75,29 +106,25 @@ class Model:
         """
         batch, workers = Batch(self.inputs, inputs), Workers.checked(threads, executor)
         runner = self._runner(current_backend(backend), self.outputs, independent)
-        results = [np.empty((batch.count, *t.shape), t.dtype) for t in self.outputs]
-        with self._state_lock if runner.network.state.carried else contextlib.nullcontext():
-            state = self._state_copy(runner)
-            for rows, chunk in runner.stream(batch, workers, state=state):
-                for result, part in zip(results, chunk, strict=True):
-                    result[rows] = part
-            if state:
-                self._states[runner.configuration] = state
-        return _unwrap(results)
+        return _unwrap(self._run_many(runner, batch, workers))
 
-    def trace(self, *inputs: ArrayLike, backend: BackendLike = None) -> Trace:
-        """Like `run`, but keeps every layer's output and every tensor."""
-        tensors = self._network.graph.tensors
+    def trace(self, *inputs: Any, backend: BackendLike = None, independent: bool = False) -> Trace:
+        """Like `run`, but keeps every layer's output and every tensor.
+
+        It also takes a batch, as `run_batch` does. All but constants then have the sample first.
+        """
+        tensors, chosen = self._network.graph.tensors, current_backend(backend)
         outputs = [tensor for layer in self.layers for tensor in layer.outputs]
         used = {*self.inputs, *self.outputs, *(t for n in self._network.nodes for t in n.reads)}
-        wanted = tuple(dict.fromkeys([*outputs, *(t for t in tensors.values() if t in used)]))
-        arrays = self._run_one(inputs, current_backend(backend), wanted)
+        computed = (t for t in tensors.values() if t in used and t.value is None)
+        wanted = tuple(dict.fromkeys([*outputs, *computed]))
+        if is_batch(self.inputs, inputs):
+            runner = self._runner(chosen, wanted, independent)
+            arrays = self._run_many(runner, Batch(self.inputs, inputs), Workers())
+        else:
+            arrays = self._run_one(inputs, chosen, wanted, independent)
         values = {t: t.value for t in tensors.values() if t.value is not None}
-        values |= zip(wanted, arrays, strict=True)
-        return Trace(
-            [_unwrap([values[tensor] for tensor in layer.outputs]) for layer in self.layers],
-            {index: values[tensor] for index, tensor in tensors.items() if tensor in values},
-        )
+        return Trace(self.layers, values | dict(zip(wanted, arrays, strict=True)), tensors)
 
     def reset(self) -> None:
         """Return to the state of a newly loaded model, on every backend: each keeps its own."""
@@ -123,14 +150,29 @@ class Model:
         kept = self._states.get(runner.configuration) if layout.carried else None
         return [kept[0].copy()] if kept else layout.fresh()
 
+    def _run_many(self, runner: Runner, batch: Batch, workers: Workers) -> list[Array]:
+        results = [np.empty((batch.count, *t.shape), t.dtype) for t in runner.outputs]
+        with self._state_lock if runner.network.state.carried else contextlib.nullcontext():
+            state = self._state_copy(runner)
+            for rows, chunk in runner.stream(batch, workers, state=state):
+                for result, part in zip(results, chunk, strict=True):
+                    result[rows] = part
+            if state:
+                self._states[runner.configuration] = state
+        return results
+
     def _run_one(
-        self, inputs: Sequence[Any], backend: Backend, outputs: tuple[Tensor, ...]
+        self,
+        inputs: Sequence[Any],
+        backend: Backend,
+        outputs: tuple[Tensor, ...],
+        independent: bool = False,
     ) -> list[Array]:
         check_count(self.inputs, inputs)
         arrays = list(map(one_sample, range(len(inputs)), self.inputs, inputs))
-        runner = self._runner(backend, outputs)
+        runner = self._runner(backend, outputs, independent)
         results = [np.empty(tensor.shape, tensor.dtype) for tensor in outputs]
-        if not self._network.state.carried:
+        if not runner.network.state.carried:
             runner.executable.run(arrays + results)
             return results
         with self._state_lock:
@@ -188,5 +230,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_free_locks)
 
 
-def _unwrap(arrays: list[Array]) -> Any:
+def _with_weights(layer: Layer, node: Node) -> Layer:
+    named = dict(node.call.args)
+    for name, group in node.call.args.items():
+        if isinstance(group, tuple):
+            named |= {f"{name}_{k}": item for k, item in enumerate(group)}
+    found = {n: t for n, t in named.items() if isinstance(t, Tensor) and t.value is not None}
+    return replace(layer, weights=found)
+
+
+def _unwrap(arrays: list[Any]) -> Any:
     return arrays[0] if len(arrays) == 1 else tuple(arrays)

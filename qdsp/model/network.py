@@ -77,8 +77,9 @@ class Network:
     def _check(
         self, layer: Layer, operator: Operator | None, label: str, inner: Sequence[Subprogram]
     ) -> Node:
-        if operator is None:
-            raise UnsupportedError("the operator is not supported; export the model without it")
+        if operator is None or layer.obstacle:
+            unknown = "the operator is not supported; export the model without it"
+            raise UnsupportedError(layer.obstacle or unknown)
         args, options = self.settled(layer.args), {**layer.options, "subprograms": inner}
         named, computation = operator.bind(args, options, layer.overload, layer.outputs)
         declared, computed = _describe(layer.outputs), _describe(computation.outputs)
@@ -91,6 +92,7 @@ class Network:
             values = [np.empty(tensor.shape, tensor.dtype) for tensor in layer.outputs]
             plan_layers([(node, _FOLDED)], (), layer.outputs).executable().run(values)
             for tensor, value in zip(layer.outputs, values, strict=True):
+                value.flags.writeable = False
                 self._constants[tensor] = replace(tensor, value=value)
         return node
 

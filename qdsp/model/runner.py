@@ -1,14 +1,13 @@
 """Runs a network on a batch, a chunk at a time, so that memory stays flat."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from qdsp.model.inputs import Batch
 from qdsp.model.network import Network
-from qdsp.model.workers import Workers
+from qdsp.model.workers import Job, Workers
 from qdsp.planner.events import add_counters
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Tensor
@@ -52,11 +51,18 @@ class Runner:
         warn: bool = True,
     ) -> Iterator[tuple[slice, list[Array]]]:
         """The outputs in order, from fresh state unless one is given. Warnings come at the end."""
-        job: Any = self
-        if self.network.state.carried:
+        job: Job[Any] = self
+        layout = self.network.state
+        if layout.carried:
+            carried = state or layout.fresh()
+
+            def in_order(rows: slice, inputs: list[Array]) -> Any:
+                if rows.start in batch.restarts:
+                    carried[0][...] = layout.fresh()[0]
+                return self(rows, inputs, carried)
+
             # Each chunk needs the one before it, so the calling thread takes them all.
-            carried = state or self.network.state.fresh()
-            job, workers = partial(self, state=carried), None
+            job, workers = in_order, None
         workers = workers or Workers()
         size = samples_per_chunk((*self.network.graph.inputs, *self.outputs))
         total, size = None, max(1, min(size, batch.count // workers.chunks_wanted))

@@ -55,10 +55,16 @@ def with_rules(resolution: Resolution, rules: Iterator[Rules]) -> Resolution:
 class Nested(Computation):
     """Its `emit` calls `run`, as often as it likes, to plan one of the subprograms."""
 
-    def __init__(self, outputs: tuple[Tensor, ...], emit: Any, *subprograms: Subprogram) -> None:
+    def __init__(
+        self,
+        outputs: tuple[Tensor, ...],
+        emit: Any,
+        *subprograms: Subprogram,
+        states: tuple[Tensor, ...] = (),
+    ) -> None:
         super().__init__(outputs, emit)
-        self.nodes = [node for subprogram in subprograms for node in subprogram.nodes]
-        self.states = tuple(dict.fromkeys(t for node in self.nodes for t in node.states))
+        self.nodes = [*dict.fromkeys(node for sub in subprograms for node in sub.nodes)]
+        self.states = (*states, *dict.fromkeys(t for node in self.nodes for t in node.states))
 
     def resolve(self, call: Call, backend: Backend) -> Resolution:
         own = super().resolve(call, backend)

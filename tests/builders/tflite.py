@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import flatbuffers
 import numpy as np
 import tflite
+from flatbuffers import flexbuffers
 
 # The tables that are not named after their operator, as LEAKY_RELU's LeakyReluOptions is.
 OPTION_TABLES = {
@@ -63,43 +64,72 @@ class Op:
         self.name, self.inputs, self.outputs, self.options = name, inputs, outputs, options
 
 
+class Subgraph:
+    """Give one as the value of an option such as `body_subgraph_index`.
+
+    By default its inputs are what no operator writes, and its outputs the last operator's.
+    """
+
+    def __init__(self, *ops, inputs=None, outputs=None):
+        written = [node for op in ops for node in op.outputs]
+        mentioned = [node for op in ops for node in (*op.inputs, *op.outputs) if node is not None]
+        self.ops, self.outputs = ops, ops[-1].outputs if outputs is None else outputs
+        self.nodes = list(dict.fromkeys([*mentioned, *(inputs or ()), *(outputs or ())]))
+        unwritten = [n for n in self.nodes if n.value is None and n not in written]
+        self.inputs = [n for n in unwritten if not n.is_variable] if inputs is None else inputs
+
+
 def build(*ops, inputs=None, outputs=None, old_codes=False, buffers_after=False):
-    """The file. By default its inputs are what no operator writes, and its outputs the last's.
+    """The file. `inputs` and `outputs` are as for Subgraph.
 
     Tensors are numbered in order of first mention. `old_codes` writes operator codes as old
     converters did; `buffers_after` stores constants after the flatbuffer, as for huge models.
     """
-    written = [node for op in ops for node in op.outputs]
-    mentioned = [node for op in ops for node in (*op.inputs, *op.outputs) if node is not None]
-    nodes = list(dict.fromkeys([*mentioned, *(inputs or ()), *(outputs or ())]))
-    if inputs is None:
-        inputs = [n for n in nodes if n.value is None and not n.is_variable and n not in written]
-    parts = (ops, nodes, inputs, ops[-1].outputs if outputs is None else outputs, old_codes)
+    graphs = [Subgraph(*ops, inputs=inputs, outputs=outputs)]
+    for graph in graphs:
+        values = (value for op in graph.ops for value in op.options.values())
+        graphs += {v: None for v in values if isinstance(v, Subgraph) and v not in graphs}
     if not buffers_after:
-        return _model(*parts, start=None)
-    start = len(_model(*parts, start=2))
-    contents = b"".join(node.value.tobytes() for node in nodes if node.value is not None)
-    return _model(*parts, start=start) + contents
+        return _model(graphs, old_codes, start=None)
+    start = len(_model(graphs, old_codes, start=2))
+    values = [node.value for graph in graphs for node in graph.nodes if node.value is not None]
+    return _model(graphs, old_codes, start) + b"".join(value.tobytes() for value in values)
 
 
-def _model(ops, nodes, inputs, outputs, old_codes, start):
+def _model(graphs, old_codes, start):
     builder = flatbuffers.Builder()
-    index = {node: i for i, node in enumerate(nodes)} | {None: -1}
-    names = list(dict.fromkeys(op.name for op in ops))
+    names = list(dict.fromkeys(op.name for graph in graphs for op in graph.ops))
+    buffers, subgraphs = [_table(builder, "Buffer")], []
+    for graph in graphs:
+        first_buffer = len(buffers)
+        for node in graph.nodes:
+            if node.value is None:
+                buffers.append(_table(builder, "Buffer"))
+            elif start is None:
+                builder.Prep(16, node.value.nbytes)  # the interpreter reads constants in place
+                buffers.append(_table(builder, "Buffer", data=node.value.tobytes()))
+            else:
+                buffers.append(_table(builder, "Buffer", offset=start, size=node.value.nbytes))
+                start += node.value.nbytes
+        subgraphs.append(_subgraph(builder, graph, graphs, names, first_buffer))
+    model = _table(
+        builder,
+        "Model",
+        version=3,
+        operator_codes=_tables(builder, [_code(builder, name, old_codes) for name in names]),
+        subgraphs=_tables(builder, subgraphs),
+        buffers=_tables(builder, buffers),
+    )
+    builder.Finish(model, b"TFL3")
+    return bytes(builder.Output())
+
+
+def _subgraph(builder, graph, graphs, names, first_buffer):
+    index = {node: i for i, node in enumerate(graph.nodes)} | {None: -1}
 
     def indices(some):
         return [index[node] for node in some]
 
-    buffers = [_table(builder, "Buffer")]
-    for node in nodes:
-        if node.value is None:
-            buffers.append(_table(builder, "Buffer"))
-        elif start is None:
-            builder.Prep(16, node.value.nbytes)  # the interpreter reads constants in place
-            buffers.append(_table(builder, "Buffer", data=node.value.tobytes()))
-        else:
-            buffers.append(_table(builder, "Buffer", offset=start, size=node.value.nbytes))
-            start += node.value.nbytes
     operators = [
         _table(
             builder,
@@ -107,35 +137,27 @@ def _model(ops, nodes, inputs, outputs, old_codes, start):
             opcode_index=names.index(op.name),
             inputs=indices(op.inputs),
             outputs=indices(op.outputs),
-            **_options(builder, op),
+            **_options(builder, op, graphs),
         )
-        for op in ops
+        for op in graph.ops
     ]
-    subgraph = _table(
+    tensors = [_tensor(builder, node, i, first_buffer + i) for i, node in enumerate(graph.nodes)]
+    return _table(
         builder,
         "SubGraph",
-        tensors=_tables(builder, [_tensor(builder, node, index[node]) for node in nodes]),
-        inputs=indices(inputs),
-        outputs=indices(outputs),
+        tensors=_tables(builder, tensors),
+        inputs=indices(graph.inputs),
+        outputs=indices(graph.outputs),
         operators=_tables(builder, operators),
     )
-    model = _table(
-        builder,
-        "Model",
-        version=3,
-        operator_codes=_tables(builder, [_code(builder, name, old_codes) for name in names]),
-        subgraphs=_tables(builder, [subgraph]),
-        buffers=_tables(builder, buffers),
-    )
-    builder.Finish(model, b"TFL3")
-    return bytes(builder.Output())
 
 
-def _tensor(builder, node, index):
+def _tensor(builder, node, index, buffer):
+    type_name = "resource" if str(node.dtype) == "resource" else np.dtype(node.dtype).name
     fields = {
         "shape": node.shape,
-        "type": getattr(tflite.TensorType, np.dtype(node.dtype).name.upper()),
-        "buffer": index + 1,
+        "type": getattr(tflite.TensorType, type_name.upper()),
+        "buffer": buffer,
         "name": node.name or f"t{index}",
         "is_variable": node.is_variable,
     }
@@ -160,15 +182,18 @@ def _code(builder, name, old_codes):
     )
 
 
-def _options(builder, op):
+def _options(builder, op, graphs):
     if not op.options:
         return {}
+    if op.name.startswith("CUSTOM:"):
+        return {"custom_options": bytes(flexbuffers.Dumps(op.options))}
     tables = {name.lower(): name for name in vars(tflite.BuiltinOptions)}
     table = OPTION_TABLES.get(op.name) or tables[op.name.replace("_", "").lower() + "options"]
     fields = {
-        key: getattr(ENUMS[key], value) if isinstance(value, str) else value
+        key: getattr(ENUMS[key], value) if isinstance(value, str) and key in ENUMS else value
         for key, value in op.options.items()
     }
+    fields |= {key: graphs.index(v) for key, v in fields.items() if isinstance(v, Subgraph)}
     return {
         "builtin_options_type": getattr(tflite.BuiltinOptions, table),
         "builtin_options": _table(builder, table, **fields),

@@ -91,6 +91,7 @@ def test_a_port_with_no_scheduler(command, monkeypatch):
 )
 def test_a_cluster_that_dies_during_the_work(command, monkeypatch, part, message):
     monkeypatch.setattr(cluster, "_GRACE_SECONDS", 1)
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 1)
     check = cluster._check_workers
     with local_cluster(1, processes=False) as doomed:
 

@@ -3,6 +3,7 @@ import numpy as np
 from tests.builders.random_ops import FORMS
 from tests.builders.tflite import build
 from tests.fuzz.models import assert_survives
+from tests.tflite.test_control_flow import CASES as CONTROL_FLOW
 from tests.tflite.test_interpreter import CASES
 
 
@@ -13,6 +14,9 @@ def write_seeds(folder):
     paths = [folder / f"{number}-{op.name}.tflite" for number, op in enumerate(ops)]
     for path, op in zip(paths, ops, strict=True):
         path.write_bytes(build(op))
+    for number, case in enumerate(CONTROL_FLOW.values()):
+        paths.append(folder / f"control-{number}.tflite")
+        paths[-1].write_bytes(case()[0])
     return paths
 
 

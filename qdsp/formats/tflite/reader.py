@@ -1,11 +1,17 @@
 """Read a TensorFlow Lite model. The numbers given to a `Table` are the schema's field slots."""
 
-from typing import Any
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from qdsp import limits
 from qdsp.errors import FormatError, UnsupportedError
 from qdsp.formats.flatbuffer import Table, check_limit
-from qdsp.formats.tflite.schema import OPERATORS, OPTIONS, Option
+from qdsp.formats.tflite.options import options_table, read_options
+from qdsp.formats.tflite.schema import OPERATORS
 from qdsp.formats.tflite.tensors import TensorReader, damaged
 from qdsp.model.graph import Graph, Layer
 from qdsp.tensor import Tensor
@@ -15,24 +21,26 @@ SCHEMA_VERSION = 3
 OMITTED = -1
 
 
+# The operators that run subgraphs: their options' number in the union, and how many they name.
+_CALLERS = {"CALL_ONCE": (103, 1), "IF": (92, 2), "WHILE": (93, 2)}
+_VAR_HANDLE_OPTIONS = 111
+_MOST_SUBGRAPHS, _DEEPEST_CALL = 256, 16
+
+# For each input or output of a subgraph, its variable if it is a handle.
+Handles = tuple[Tensor | None, ...]
+
+
 def read_tflite(data: bytes) -> Graph:
     """The main subgraph as the file states it, whether or not its operators can be run."""
     model = _model(data)
-    subgraph = next(model.tables(2), None)
-    if subgraph is None:
-        raise damaged("it has no subgraph")
-    check_limit(subgraph.length(3), limits.MAX_LAYERS, "layers")
+    check_limit(model.length(2), _MOST_SUBGRAPHS, "subgraphs")
     check_limit(model.length(1), limits.MAX_LAYERS, "operator codes")
-    names = [_operator_name(code) for code in model.tables(1)]
-    flow = _Dataflow(TensorReader(data, model, subgraph))
-    inputs = tuple(flow.define(index) for index in flow.indices(subgraph, 1))
-    layers = tuple(_layer(k, table, names, flow) for k, table in enumerate(subgraph.tables(3)))
-    outputs = tuple(flow.use(index, "an output") for index in flow.indices(subgraph, 2))
-    if not outputs:
+    if not model.length(2):
+        raise damaged("it has no subgraph")
+    graph, _ = _File(data, model).subgraph(0, (), ())
+    if not graph.outputs:
         raise damaged("it has no outputs")
-    computed = sum(tensor.nbytes for tensor in flow.tensors.values() if tensor.value is None)
-    check_limit(computed, limits.MAX_COMPUTED_BYTES, "bytes of computed tensors")
-    return Graph("tflite", layers, inputs, outputs, dict(sorted(flow.tensors.items())))
+    return graph
 
 
 def _model(data: bytes) -> Table:
@@ -51,31 +59,192 @@ def _model(data: bytes) -> Table:
     return model
 
 
+class _File:
+    """What all subgraphs share: operator codes, resource variables and the limits."""
+
+    def __init__(self, data: bytes, model: Table) -> None:
+        self.names = [_operator_name(code) for code in model.tables(1)]
+        self.tables = list(model.tables(2))
+        check_limit(sum(table.length(3) for table in self.tables), limits.MAX_LAYERS, "layers")
+        self.reader = functools.cache(lambda k: TensorReader(data, model, self.tables[k]))
+        self._graphs: dict[tuple[int, Handles], tuple[Graph, Handles]] = {}
+        self._layer_counts: dict[Graph, int] = {}
+        self._computed_bytes = 0
+        self._variables = self._assigned_variables() if "VAR_HANDLE" in self.names else {}
+
+    def operators(self, number: int) -> Iterator[tuple[str, Table]]:
+        for index, table in enumerate(self.tables[number].tables(3)):
+            code = table.scalar(0, "I")
+            if code >= len(self.names):
+                count = len(self.names)
+                raise damaged(f"its layer {index} has operator code {code} and there are {count}")
+            yield self.names[code], table
+
+    def _assigned_variables(self) -> dict[tuple[str, str], Tensor]:
+        """As in TFLite Micro, the first assignment in the file sets a variable's size and fill."""
+        variables: dict[tuple[str, str], Tensor] = {}
+        for number in range(len(self.tables)):
+            handles = {}
+            for name, table in self.operators(number):
+                if name == "VAR_HANDLE" and table.length(2):
+                    handles[table.numbers(2, "i4")[0]] = table
+                elif name == "ASSIGN_VARIABLE" and table.length(1) == 2:
+                    handle, value = table.numbers(1, "i4").tolist()
+                    key = handle in handles and _variable_key(handles[handle], variables)
+                    if key and key not in variables:
+                        like = self.reader(number).read(value, computed=False)
+                        variables[key] = _variable(key[1], like)
+                        self._count_bytes([variables[key]])
+        return variables
+
+    def variable(self, handle: Table) -> Tensor:
+        key = _variable_key(handle, self._variables)
+        if key not in self._variables:
+            raise UnsupportedError(
+                f"the variable {key[1]!r} is never assigned, so TFLite Micro gives it no memory; "
+                "convert the model with the variable's initial value"
+            )
+        return self._variables[key]
+
+    def subgraph(
+        self, number: int, handles: Handles, callers: tuple[int, ...]
+    ) -> tuple[Graph, Handles]:
+        """Without the handles among its inputs and outputs. Those of the outputs come second."""
+        if not 0 <= number < len(self.tables):
+            raise damaged(f"it calls subgraph {number} but has only {len(self.tables)}")
+        if number in callers or len(callers) > _DEEPEST_CALL:
+            raise UnsupportedError(
+                f"subgraphs call themselves, or nest more than {_DEEPEST_CALL} deep; convert "
+                "the model with plain loops"
+            )
+        if (number, handles) not in self._graphs:
+            graph, passed = _Dataflow(self, (*callers, number)).graph(handles)
+            self._graphs[number, handles] = graph, passed
+            self._count_bytes(t for t in graph.tensors.values() if t.value is None)
+            # A subgraph is planned anew for each layer that calls it.
+            inner = (self._layer_counts[sub] for layer in graph.layers for sub in layer.subgraphs)
+            self._layer_counts[graph] = len(graph.layers) + sum(inner)
+            check_limit(self._layer_counts[graph], limits.MAX_LAYERS, "layers")
+            check_limit(len(self._graphs), _MOST_SUBGRAPHS, "subgraphs")
+        return self._graphs[number, handles]
+
+    def _count_bytes(self, tensors: Iterable[Tensor]) -> None:
+        self._computed_bytes += sum(tensor.nbytes for tensor in tensors)
+        check_limit(self._computed_bytes, limits.MAX_COMPUTED_BYTES, "bytes of computed tensors")
+
+
+def _variable_key(handle: Table, known: Iterable[tuple[str, str]]) -> tuple[str, str]:
+    """Its container and name. An absent container matches any."""
+    options = options_table(handle, _VAR_HANDLE_OPTIONS, "a VAR_HANDLE")
+    container, name = (options.text(0), options.text(1)) if options else ("", "")
+    alike = (
+        key
+        for key in known
+        if key[1] == name and (key[0] == container or not key[0] or not container)
+    )
+    return next(alike, (container, name))
+
+
+def _variable(name: str, like: Tensor) -> Tensor:
+    """Every byte starts as the low byte of the zero point, also in wider types."""
+    fill = bytes([(like.zero_point or 0) & 255]) * like.dtype.itemsize
+    initial = np.frombuffer(fill, like.dtype).reshape(()) if any(fill) else None
+    return replace(like, name=name, value=None, is_state=True, initial=initial)
+
+
 class _Dataflow:
-    """Hands out tensors in running order: each is written once, before anything reads it."""
+    """Reads one subgraph in running order: each tensor is written once, before it is read.
 
-    def __init__(self, reader: TensorReader) -> None:
-        self._reader = reader
-        self.tensors: dict[int, Tensor] = {}
+    Handles are known before anything runs, so a layer gets the variable in the place of one.
+    """
 
-    def indices(self, table: Table, slot: int) -> list[int]:
+    def __init__(self, file: _File, path: tuple[int, ...]) -> None:
+        self._file, self._path, self._reader = file, path, file.reader(path[-1])
+        self._tensors: dict[int, Tensor] = {}
+        self._handles: dict[int, Tensor] = {}
+        # The outputs of layers that cannot run. Later layers are still checked.
+        self._unknown: set[int] = set()
+
+    def graph(self, handles: Handles) -> tuple[Graph, Handles]:
+        table = self._file.tables[self._path[-1]]
+        inputs = self._define_all(self._indices(table, 1), handles)
+        operators = enumerate(self._file.operators(self._path[-1]))
+        layers = tuple(self._layer(index, *operator) for index, operator in operators)
+        results = self._indices(table, 2)
+        outputs = tuple(self._use(i, "an output") for i in results if i not in self._handles)
+        graph = Graph("tflite", layers, inputs, outputs, dict(sorted(self._tensors.items())))
+        return graph, tuple(map(self._handles.get, results))
+
+    def _layer(self, index: int, name: str, table: Table) -> Layer:
+        """One that cannot run is kept with its obstacle, so that a refusal can list them all."""
+        results = self._indices(table, 2)
+        try:
+            return self._runnable(index, name, table, results)
+        except UnsupportedError as obstacle:
+            self._unknown.update(results)
+            return Layer(index, name, (), (), obstacle=str(obstacle))
+
+    def _runnable(self, index: int, name: str, table: Table, results: list[int]) -> Layer:
+        label, sources = f"its layer {index} ({name})", self._indices(table, 1)
+        subgraphs: tuple[Graph, ...] = ()
+        handles: Handles = (self._file.variable(table),) if name == "VAR_HANDLE" else ()
+        if name in _CALLERS:
+            subgraphs, handles = self._called(name, table, sources, label)
+            sources = [source for source in sources if source not in self._handles]
+        reader = f"read by layer {index}"
+        args = tuple(None if i == OMITTED else self._use(i, reader) for i in sources)
+        # This operator keeps its history in its output, which is therefore marked as a variable.
+        outputs = self._define_all(results, handles, name == "CUSTOM:CIRCULAR_BUFFER")
+        options = read_options(table, name, label)
+        return Layer(index, name, args, outputs, options, subgraphs=subgraphs)
+
+    def _called(
+        self, name: str, table: Table, sources: list[int], label: str
+    ) -> tuple[tuple[Graph, ...], Handles]:
+        """The subgraphs that a layer runs, and the handles among its outputs."""
+        code, count = _CALLERS[name]
+        options = options_table(table, code, label)
+        numbers = [options.scalar(slot, "i") if options else 0 for slot in range(count)]
+        given = tuple(map(self._handles.get, sources[name == "IF" :]))
+        graphs, passed = zip(
+            *(self._file.subgraph(k, given, self._path) for k in numbers), strict=True
+        )
+        other = given if name == "WHILE" else passed[0]
+        if any(a is not b for a, b in itertools.zip_longest(passed[-1], other)):
+            raise UnsupportedError("it chooses among variables as it runs; use fixed ones")
+        return graphs, other
+
+    def _indices(self, table: Table, slot: int) -> list[int]:
         numbers = table.numbers(slot, "i4")
         self._reader.spend(numbers.nbytes)
         return numbers.tolist()
 
-    def define(self, index: int) -> Tensor:
-        if index in self.tensors:
-            raise damaged(f"its tensor {index} gets a value twice")
-        self.tensors[index] = self._reader.read(index, computed=True)
-        return self.tensors[index]
+    def _define_all(
+        self, indices: list[int], handles: Handles, own_state: bool = False
+    ) -> tuple[Tensor, ...]:
+        for index, variable in zip(
+            indices, itertools.chain(handles, itertools.repeat(None)), strict=False
+        ):
+            if index in self._tensors or index in self._handles:
+                raise damaged(f"its tensor {index} gets a value twice")
+            if variable:
+                self._handles[index] = variable
+                continue
+            tensor = self._reader.read(index, computed=not own_state)
+            self._tensors[index] = (
+                replace(tensor, value=None, is_state=False) if own_state else tensor
+            )
+        return tuple(self._tensors[index] for index in indices if index in self._tensors)
 
-    def use(self, index: int, role: str) -> Tensor:
-        if index not in self.tensors:
-            tensor = self._reader.read(index, computed=False)
-            if tensor.value is None and not tensor.is_state:
+    def _use(self, index: int, role: str) -> Tensor:
+        if index in self._handles:
+            return self._handles[index]
+        if index not in self._tensors:
+            tensor = self._reader.read(index, computed=index in self._unknown)
+            if tensor.value is None and not tensor.is_state and index not in self._unknown:
                 raise damaged(f"its tensor {index} is {role} but nothing has given it a value")
-            self.tensors[index] = tensor
-        return self.tensors[index]
+            self._tensors[index] = tensor
+        return self._tensors[index]
 
 
 def _operator_name(table: Table) -> str:
@@ -85,43 +254,3 @@ def _operator_name(table: Table) -> str:
     if name != "CUSTOM":
         return name
     return "CUSTOM:" + "".join(c if c.isprintable() else "?" for c in table.text(1, limit=100))
-
-
-def _layer(index: int, table: Table, names: list[str], flow: _Dataflow) -> Layer:
-    code = table.scalar(0, "I")
-    if code >= len(names):
-        raise damaged(f"its layer {index} has operator code {code} and there are {len(names)}")
-    args = tuple(
-        None if tensor == OMITTED else flow.use(tensor, f"read by layer {index}")
-        for tensor in flow.indices(table, 1)
-    )
-    outputs = tuple(flow.define(tensor) for tensor in flow.indices(table, 2))
-    options = _options(table, names[code], f"its layer {index} ({names[code]})")
-    return Layer(index, names[code], args, outputs, options)
-
-
-def _options(operator: Table, name: str, label: str) -> dict[str, Any]:
-    if name not in OPTIONS:
-        return {}
-    expected, fields = OPTIONS[name]
-    found = operator.scalar(3, "B")
-    if found not in (0, expected):
-        raise damaged(f"{label} has the options of another operator")
-    table = operator.table(4) if found else None
-    return {f.name: _option(table, slot, f, label) for slot, f in enumerate(fields) if f}
-
-
-def _option(table: Table | None, slot: int, field: Option, label: str) -> Any:
-    if table is None:
-        value = field.default
-    elif field.code == "[i]":
-        numbers = table.numbers(slot, "i4")
-        check_limit(len(numbers), limits.MAX_RANK, f"axes in the {field.name} of {label}")
-        value = tuple(numbers.tolist())
-    else:
-        value = table.scalar(slot, field.code, field.default)
-    if not field.enum:
-        return value
-    if not 0 <= value < len(field.enum):
-        raise damaged(f"{label} has the unknown {field.name} {value}")
-    return field.enum[value]
