@@ -20,11 +20,13 @@ _GRACE_SECONDS = 10
 
 
 @contextmanager
-def executor_at(address: str | None, model: Model) -> Iterator[Executor | None]:
+def executor_at(
+    address: str | None, model: Model, independent: bool = False
+) -> Iterator[Executor | None]:
     """The cluster's executor, or None if the work stays in this process."""
     if address is not None and not address.strip():
         raise QdspValueError("--scheduler is empty; give an address such as tcp://HOST:8786")
-    if address is not None and network_of(model).state.carried:
+    if address is not None and network_of(model).state.carried and not independent:
         note(["The model keeps state, so its samples run here in order, not on the cluster."])
         address = None
     if address is None:

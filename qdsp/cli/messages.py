@@ -16,6 +16,17 @@ def say(message: str) -> None:
     print("qdsp:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
+def note_state(has_state: bool, independent: bool) -> None:
+    """Which way the samples ran. State that leaks between them changes results in silence."""
+    if has_state and independent:
+        say("note: The model keeps state, and each sample started afresh.")
+    elif has_state:
+        say(
+            "note: The model keeps state, and the samples ran in order as one stream; "
+            "--independent starts each afresh."
+        )
+
+
 def note(sentences: Iterable[str]) -> None:
     for sentence in sentences:
         say(f"note: {sentence}")

@@ -1,14 +1,35 @@
 """The command's arguments. Nothing heavy is imported here, so that `--help` is quick."""
 
-from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import qdsp
 
-_INPUT = "one sample or many: .npy, .npz, raw .bin, CSV or text, a C array, or a folder of those"
+_INPUT = "one sample or many: .npy, .npz, raw .bin, text, a C array, WAV or FLAC, or a folder"
 _BACKEND = "a target and its options, such as hifi:rounding=single"
 _IN_FORCE = "(default: $QDSP_BACKEND, else reference)"
+# The flags of the first release. An abbreviation of one keeps its meaning as flags are added.
+_FIRST_FLAGS = {
+    "run": "--help --backend --output --threads --scheduler",
+    "compare": "--help --backend --labels --json --html --max-lsb --samples --seed --threads "
+    "--scheduler",
+    "check": "--help --backend --strict",
+    "identify": "--help",
+    "export": "--help --backend --output --name --samples",
+}
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    flags = _FIRST_FLAGS.get(argv[0], "").split() if argv else []
+    end = argv.index("--") if "--" in argv else len(argv)
+
+    def spelled_out(word: str) -> str:
+        start, equals, value = word.partition("=")
+        matches = [flag for flag in flags if flag.startswith(start)]
+        return matches[0] + equals + value if len(matches) == 1 and len(start) > 2 else word
+
+    return build_parser().parse_args([*map(spelled_out, argv[:end]), *argv[end:]])
 
 
 def build_parser() -> ArgumentParser:
@@ -25,9 +46,13 @@ def build_parser() -> ArgumentParser:
     _command(commands, "backends", "list the targets and their options")
     _run(_on_model(commands, "run", "compute a model's outputs"))
     _compare(_on_model(commands, "compare", "show where two backends differ, and why"))
+    _evaluate(_on_model(commands, "evaluate", "score a model on labelled sound, on each backend"))
     _check(_on_model(commands, "check", "find overflows and device defects, with no input"))
-    _identify(_on_model(commands, "identify", "find the configuration that gives a device's dump"))
+    _identify(
+        _on_model(commands, "identify", "tell why a board's dump differs, or that it is right")
+    )
     _export(_on_model(commands, "export", "write golden vectors for a firmware test"))
+    _cut(_on_model(commands, "cut", "write a .tflite that ends after a given layer"))
     return parser
 
 
@@ -37,7 +62,15 @@ def _command(commands: Any, name: str, summary: str) -> ArgumentParser:
 
 def _on_model(commands: Any, name: str, summary: str) -> ArgumentParser:
     parser = _command(commands, name, summary)
-    parser.add_argument("model", metavar="MODEL", help="a .pte or .tflite file, or one as C source")
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        help="a .tflite or .pte file, one as C source, or a microWakeWord manifest",
+    )
+    if name != "cut":
+        group = parser.add_argument_group("for a .pte model")
+        group.add_argument("--method", metavar="NAME", help="the one to run (default: forward)")
+        group.add_argument("--data", metavar="FILE", help="a .ptd file that holds its weights")
     return parser
 
 
@@ -47,6 +80,7 @@ def _run(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="write .npy, .npz, .bin or .csv (default: print)"
     )
+    _samples(parser)
     _workers(parser)
 
 
@@ -74,6 +108,45 @@ def _compare(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=_at_least(0), metavar="N", help="without INPUT: their seed (default: 0)"
     )
+    parser.add_argument(
+        "--baseline",
+        metavar="FILE",
+        help="the float model, or its outputs, to measure the loss from",
+    )
+    _samples(parser)
+    _workers(parser)
+
+
+def _evaluate(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "input", metavar="CLIPS", help="a folder for each class, or a CSV of paths and labels"
+    )
+    parser.add_argument(
+        "-b",
+        "--backend",
+        action="append",
+        default=[],
+        help=f"{_BACKEND} (default: reference, hifi)",
+    )
+    parser.add_argument(
+        "--positive", metavar="LABEL", help="for a detector: the clips on which it should fire"
+    )
+    parser.add_argument("--classes", metavar="A,B,C", help="the names of the model's outputs")
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="with --positive: the score to exceed (default: the manifest's, else 0.5)",
+    )
+    parser.add_argument(
+        "--max-disagreements",
+        type=_at_least(0),
+        metavar="N",
+        help="exit with 1 if the backends decide differently on more than N clips",
+    )
+    parser.add_argument("--json", metavar="FILE", help="write the evaluation as JSON")
+    parser.add_argument("--html", metavar="FILE", help="write it as one self-contained page")
+    _sound(parser)
     _workers(parser)
 
 
@@ -93,6 +166,8 @@ def _identify(parser: ArgumentParser) -> None:
         metavar="DEVICE_OUTPUT",
         help="what the device gave, in any of those formats: final outputs, or layer_<k> dumps",
     )
+    parser.add_argument("--json", metavar="FILE", help="write the diagnosis as JSON")
+    _samples(parser)
 
 
 def _export(parser: ArgumentParser) -> None:
@@ -106,6 +181,64 @@ def _export(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--samples", type=_at_least(1), metavar="N", help="export only the first N samples"
+    )
+    parser.add_argument("--outputs-only", action="store_true", help="leave out the layers")
+    parser.add_argument(
+        "--crc", action="store_true", help="store a CRC of each result in place of its values"
+    )
+    _samples(parser)
+
+
+def _cut(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--after",
+        type=_at_least(0),
+        required=True,
+        metavar="LAYER",
+        help="the last layer to keep, as `qdsp check` numbers them",
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the new model")
+
+
+def _samples(parser: ArgumentParser) -> None:
+    """How INPUT is read and run."""
+    parser.add_argument(
+        "--independent",
+        action="store_true",
+        help="start each sample from fresh state (default: the samples are one stream)",
+    )
+    group = parser.add_argument_group("for logs and other text")
+    group.add_argument(
+        "--match",
+        metavar="REGEX",
+        help="read only the lines that match; with groups, only what they capture",
+    )
+    group.add_argument(
+        "--radix",
+        type=int,
+        choices=(10, 16),
+        help="of numbers that have no 0x (default: from the file)",
+    )
+    _sound(parser)
+
+
+def _sound(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("for sound")
+    group.add_argument(
+        "--frontend",
+        help="a preprocessor model, or microwakeword (default: the manifest's, else none)",
+    )
+    group.add_argument(
+        "--step",
+        type=_at_least(1),
+        metavar="N",
+        help="samples between the rows of a preprocessor model (default: 20 ms)",
+    )
+    group.add_argument(
+        "--hop",
+        type=_at_least(1),
+        metavar="N",
+        help="rows between the windows of a model without state (default: 1)",
     )
 
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from qdsp.cli.cluster import executor_at
-from qdsp.cli.messages import note
+from qdsp.cli.messages import note, note_state
 from qdsp.cli.paths import check_writable
 from qdsp.cli.provenance import provenance
 from qdsp.formats.load import load
@@ -30,9 +30,12 @@ def main(args: Namespace) -> int:
     model = load(args.model)
     samples = read_samples(args.input, model.inputs)
     note((*samples.notes, *provenance(model, backend)))
-    with executor_at(args.scheduler, model) as executor:
+    note_state(network_of(model).state.carried, args.independent)
+    with executor_at(args.scheduler, model, args.independent) as executor:
         batch = Batch(model.inputs, samples.arrays)
-        chunks = runner_of(model, backend).stream(batch, Workers.checked(args.threads, executor))
+        chunks = runner_of(model, backend, args.independent).stream(
+            batch, Workers.checked(args.threads, executor)
+        )
         if args.output is not None:
             with progress_bar("Running") as progress:
                 shown = _with_progress(chunks, progress, samples.count)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import qdsp
+from qdsp.cli.parser import parse
 from qdsp.demo import MODEL, SAMPLES
 
 
@@ -86,3 +87,18 @@ def test_demo_without_a_cache_folder_writes_its_page_elsewhere(command, page_fol
     page = Path(command("demo").out.split()[-1])
     assert page.parent.parent == page_folder
     assert "double_rounding" in page.read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "value"),
+    [
+        ("compare m --ba hifi", "backend", ["hifi"]),
+        ("compare m --ma=3", "max_lsb", 3),
+        ("compare m --base f", "baseline", "f"),
+        ("run m x --s tcp://a", "scheduler", "tcp://a"),
+        ("export m x --out d --s 2", "output", "d"),
+        ("run m -- --s", "input", "--s"),
+    ],
+)
+def test_an_abbreviation_keeps_its_meaning(line, name, value):
+    assert getattr(parse(line.split()), name) == value
