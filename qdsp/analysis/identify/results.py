@@ -21,15 +21,15 @@ class Miss:
 
 @dataclass(frozen=True)
 class Match:
-    """One configuration, run on the whole model and held against every dumped value."""
+    """One configuration, run on the whole model and compared with every dumped value."""
 
     backend: Backend
     # `backend` with every option spelled out.
     configuration: str
     mismatches: int
-    # Over the finite values.
+    # The largest difference among the finite values.
     max_abs: int | float
-    # In the first sample that has one, the earliest layer's.
+    # The miss in the earliest layer of the first sample that has any.
     first_miss: Miss | None
     # Whether another configuration misses as many values.
     tied: bool

@@ -34,12 +34,12 @@ class Candidate:
 
     @property
     def plainness(self) -> tuple[bool, int, int, bool]:
-        """Sorts equally good candidates."""
+        """The sort key among equally good candidates: the fewest changes come first."""
         changes = len(self.roundings), len(self.options)
         return not self.is_runtime, *changes, self.target != "reference"
 
     def rounding(self, changes: Iterable[tuple[str, str]]) -> "Candidate":
-        """With those operators rounding in those ways."""
+        """A copy in which each (operator, rounding) pair of `changes` holds."""
         own = dict(self.options).get(_ROUNDING) or self.ways[0]
         merged = sorted((dict(self.roundings) | dict(changes)).items())
         return Candidate(self.target, self.options, tuple(p for p in merged if p[1] != own))
@@ -62,7 +62,7 @@ def mixed(judge: Judge, candidates: list[Candidate]) -> list[Candidate]:
     """The best choices of rounding per operator, if any beats all of `candidates`."""
     to_beat = min(judge.score(candidate.backend).mismatches for candidate in candidates)
     bases = [c for c in candidates if c.ways and _ROUNDING not in dict(c.options)]
-    # One base stands for all that gave the same values under each rounding.
+    # Configurations that give the same values under each rounding are searched only once.
     distinct = {_behaviour(judge, base): base for base in reversed(bases)}
     least = to_beat - 1
     winners: list[frozenset[tuple[str, str]]] = []
@@ -95,7 +95,7 @@ def undetermined(judge: Judge, candidate: Candidate) -> list[str]:
 
 
 def _throughout(judge: Judge, base: Candidate) -> dict[str, Backend]:
-    """By way of rounding: the base with every operator rounding so."""
+    """For each rounding, the base configuration with every operator using it."""
     ops = {node.call.op for node in judge.network.nodes}
     return {way: base.rounding((op, way) for op in ops).backend for way in base.ways}
 
