@@ -30,7 +30,7 @@ IGNORED: dict[str, tuple[str, ...]] = {
     "dilation": ("quantized_max_pool2d_*",),
     # The first output channel's multiplier and shift serve all channels.
     "out_multiplier": ("quantized_linear", "quantized_fully_connected"),
-    "weight_zero_point": ("quantized_*conv*",),
+    "weight_zero_point": ("quantized_*conv*", "quantized_linear", "quantized_fully_connected"),
     # The output is taken to be quantized like the input.
     "output_scale": ("RELU", "RELU6"),
     "output_zero_point": ("PAD", "PADV2"),

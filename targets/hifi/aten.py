@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from qdsp.registry import Call, Options, Resolution
+from qdsp.registry.answers import not_modelled
 
 from ..reference import aten
-from .fallback import falls_back, no_kernel, not_modelled
+from .fallback import no_kernel, portable
 
 # From ExecuTorch's table of HiFi operators: the arithmetic that it binds to the portable kernels,
 # and to kernels of its own.
@@ -27,11 +28,5 @@ def resolve(call: Call, options: Options) -> Resolution:
         note = "nothing is rounded here, so any correct kernel gives these bits"
         return replace(aten.resolve(call), evidence="inferred", note=note)
     if name in _OWN:
-        return not_modelled(call, options, _OWN[name])
-    resolution, portable = (
-        (falls_back if name in _PORTABLE else no_kernel)(call, options),
-        aten.resolve(call),
-    )
-    if portable.note:
-        return replace(resolution, evidence="inferred", note=f"{resolution.note}; {portable.note}")
-    return resolution
+        return not_modelled(aten.resolve(call), f"the device runs {_OWN[name]}")
+    return (portable if name in _PORTABLE else no_kernel)(call, options)

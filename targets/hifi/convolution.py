@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Options, Resolution
+from qdsp.registry.answers import not_modelled
 
-from ..reference.executorch import AWAY, undefined
-from .fallback import falls_back, intended, not_modelled
+from ..reference.executorch import AWAY
+from .fallback import no_result, portable
 from .fixed_point import nnlib
 
 _CONV = "conv2d_per_chan_sym8sxasym8s"
@@ -21,7 +22,7 @@ _LOOP = Resolution(
 
 def convolution(call: Call, options: Options) -> Resolution:
     if call["input"].dtype == np.int16:
-        return falls_back(call, options)
+        return portable(call, options)
     if call.suffix and "conv2d" in call.op:
         return _type_suffixed(call, options)
     return _LAYOUTS[call.op](call, options)
@@ -41,12 +42,12 @@ def _conv2d_nhwc(call: Call, options: Options) -> Resolution:
     if _above_one(call, "dilation"):
         return _LOOP
     if _unsigned(call) or call["weight_zero_point"]:
-        return falls_back(call, options)
+        return portable(call, options)
     if call["groups"] == 1:
         return _on_nnlib(_CONV, call, options)
     if call["weight"].ndim == 3:
         return _on_nnlib(_DEPTHWISE, call, options)
-    return falls_back(call, options)
+    return portable(call, options)
 
 
 def _conv2d_nchw(call: Call, options: Options) -> Resolution:
@@ -57,29 +58,29 @@ def _conv2d_nchw(call: Call, options: Options) -> Resolution:
     if call["groups"] == call["input"].shape[1]:
         function = "conv2d_depthwise_asym8uxasym8u" if _unsigned(call) else _DEPTHWISE
         return _on_nnlib(function, call, options)
-    return intended(call, options, "HiFi leaves the output of a grouped convolution unwritten")
+    return no_result(call, options).undefined(
+        "HiFi leaves the output of a grouped convolution unwritten"
+    )
 
 
 def _conv1d_ncl(call: Call, options: Options) -> Resolution:
     if _above_one(call, "dilation", "stride") or (_unsigned(call) and call["groups"] > 1):
-        return falls_back(call, options)
+        return portable(call, options)
     return _on_nnlib("conv1d_std_asym8uxasym8u" if _unsigned(call) else _CONV, call, options)
 
 
 def _conv1d_nlc(call: Call, options: Options) -> Resolution:
     if _above_one(call, "dilation", "stride") or call["groups"] > 1:
-        return falls_back(call, options)
+        return portable(call, options)
     if call["padding"][-1]:
-        return not_modelled(call, options, "nnlib with the padding on the wrong axis").with_defect(
-            "HiFi appears to pad the wrong axis, and what it then gives is not modelled; qdsp used "
-            "the reference arithmetic"
-        )
+        unknown = not_modelled(portable(call, options), "the device pads the wrong axis")
+        return unknown.undefined("HiFi appears to pad the wrong axis")
     return _on_nnlib("conv1d_std_asym8uxasym8u" if _unsigned(call) else _CONV, call, options)
 
 
 def _depthwise_conv1d_nlc(call: Call, options: Options) -> Resolution:
     if _above_one(call, "dilation"):
-        return falls_back(call, options)
+        return portable(call, options)
     return _on_nnlib(_DEPTHWISE, call, options)
 
 
@@ -89,10 +90,12 @@ def _type_suffixed(call: Call, options: Options) -> Resolution:
     if call.suffix.startswith("depthwise"):
         return _on_nnlib(_DEPTHWISE, call, options)
     if call["groups"] > 1:
-        return intended(call, options, "this type-suffixed HiFi kernel aborts unless groups is 1")
+        return no_result(call, options).refused(
+            "this type-suffixed HiFi kernel aborts unless groups is 1"
+        )
     resolution = _on_nnlib(_CONV, call, options)
     if call.op.endswith("nhwc"):
-        return undefined(resolution, "this type-suffixed HiFi kernel reads its shapes as if nchw")
+        return resolution.undefined("this type-suffixed HiFi kernel reads its shapes as if nchw")
     return resolution
 
 
@@ -110,13 +113,15 @@ def _on_nnlib(function: str, call: Call, options: Options) -> Resolution:
                 "HiFi passes uint8 to an int8 function, which rejects a zero point above 127; qdsp "
                 "gives the intended value"
             )
-        resolution = resolution.with_rules(quirks=frozenset({"signed_bytes"})).with_defect(
-            "HiFi passes uint8 bytes to an int8 function, and so does this result"
+        resolution = resolution.reproducing(
+            "HiFi passes uint8 bytes to an int8 function", quirks={"signed_bytes"}
         )
     if not call["weight_zero_point"]:
         return resolution
-    return resolution.with_rules(ignored=frozenset({"weight_zero_point"})).with_defect(
-        "HiFi drops weight_zero_point, and so does this result; quantize the weight symmetrically"
+    return resolution.reproducing(
+        "HiFi drops weight_zero_point",
+        "quantize the weight symmetrically",
+        ignored={"weight_zero_point"},
     )
 
 
@@ -130,7 +135,7 @@ def _own_multiplier(resolution: Resolution, call: Call) -> Resolution:
     cause = f"bias_scale / out_scale is {scale:g}, and HiFi's multiplier holds only less than 1"
     if call.op in ("quantized_conv1d_ncl", "quantized_conv1d_nlc"):
         return truncated.with_defect(f"{cause}, so it scales by just under 1, as this result does")
-    return undefined(resolution, cause)
+    return resolution.undefined(cause)
 
 
 _LAYOUTS = {
@@ -138,6 +143,6 @@ _LAYOUTS = {
     "quantized_conv2d_nchw": _conv2d_nchw,
     "quantized_conv1d_ncl": _conv1d_ncl,
     "quantized_conv1d_nlc": _conv1d_nlc,
-    "quantized_depthwise_conv1d_ncl": falls_back,
+    "quantized_depthwise_conv1d_ncl": portable,
     "quantized_depthwise_conv1d_nlc": _depthwise_conv1d_nlc,
 }

@@ -9,17 +9,17 @@ from qdsp.registry import Call, Options, Resolution
 
 from ..reference import executorch as reference
 from ..reference.aten import is_plain
-from ..reference.executorch import AWAY, aborts, undefined
+from ..reference.executorch import AWAY, aborts
 from . import aten
 from .convolution import convolution
-from .fallback import asym, falls_back, intended, no_kernel
+from .fallback import asym, no_kernel, no_result, portable
 from .fixed_point import QUANTIZE, matrix_vector, nnlib
 
 
 def resolve(call: Call, options: Options) -> Resolution:
     if is_plain(call):
         return aten.resolve(call, options)
-    return _OPERATORS.get(call.op, falls_back)(call, options)
+    return _OPERATORS.get(call.op, no_kernel)(call, options)
 
 
 def _quantize(call: Call, options: Options) -> Resolution:
@@ -52,7 +52,7 @@ def _dequantize(call: Call, options: Options) -> Resolution:
 
 def _misbound(resolution: Resolution, call: Call, dtype: np.dtype, suffix: str) -> Resolution:
     if call.suffix == suffix or (call.suffix == "asym16s" and dtype == np.uint16):
-        return undefined(resolution, f"upstream binds this name to the int16 kernel, not {dtype}")
+        return resolution.undefined(f"upstream binds this name to the int16 kernel, not {dtype}")
     return resolution
 
 
@@ -63,8 +63,10 @@ def _matrix_kernel(call: Call, options: Options, x: str, weight: str) -> Resolut
         return nnlib(f"matmul_{kind}x{kind}_{kind}", options, left_shift="wrap")
     handed_over = options["revision"] == "2026-08" and call[weight].dtype == np.int8
     if handed_over or call.op == "quantized_matmul":
-        return falls_back(call, options)
-    return intended(call, options, f"HiFi aborts on int16 inputs with {call[weight].dtype} weights")
+        return portable(call, options)
+    return no_result(call, options).refused(
+        f"HiFi aborts on int16 inputs with {call[weight].dtype} weights"
+    )
 
 
 def _linear(call: Call, options: Options) -> Resolution:
@@ -75,12 +77,12 @@ def _linear(call: Call, options: Options) -> Resolution:
 def _fully_connected(call: Call, options: Options) -> Resolution:
     src = call["src"]
     if src.dtype == np.int16:
-        return intended(call, options, "HiFi aborts on int16 in this operator")
+        return no_result(call, options).refused("HiFi aborts on int16 in this operator")
     kind = asym(src)
     function = f"fully_connected_{kind}x{kind}_{kind}"
     resolution = matrix_vector(function, options, src.dtype == np.uint8, src.shape[-1])
     if math.prod(src.shape[:-1]) > 1:
-        resolution = undefined(resolution, "HiFi computes only the first row of this operator")
+        resolution = resolution.undefined("HiFi computes only the first row of this operator")
     return _first_channel_only(resolution, call)
 
 
@@ -89,9 +91,10 @@ def _first_channel_only(resolution: Resolution, call: Call) -> Resolution:
         resolution = resolution.with_rejection("nnlib rejects a weight with no columns")
     if all(np.unique(call[name]).size <= 1 for name in ("out_multiplier", "out_shift")):
         return resolution
-    return resolution.with_rules(ignored=frozenset({"out_multiplier"})).with_defect(
-        "HiFi uses the first output's multiplier and shift for all outputs, and so does this "
-        "result; quantize the weight per tensor"
+    return resolution.reproducing(
+        "HiFi uses the first output's multiplier and shift for all outputs",
+        "quantize the weight per tensor",
+        ignored={"out_multiplier"},
     )
 
 
@@ -101,11 +104,11 @@ def _matmul(call: Call, options: Options) -> Resolution:
     if not resolution.on_nnlib:
         return resolution
     if not call["transposed"] and not rows == depth == columns:
-        resolution = undefined(
-            resolution, "with transposed=False, HiFi transposes Y by the shape of X"
+        resolution = resolution.undefined(
+            "with transposed=False, HiFi transposes Y by the shape of X"
         )
     if rows * depth < columns:
-        resolution = undefined(resolution, "HiFi reads past its zero bias when N exceeds M * K")
+        resolution = resolution.undefined("HiFi reads past its zero bias when N exceeds M * K")
     return resolution
 
 
@@ -119,14 +122,15 @@ def _relu(call: Call, options: Options) -> Resolution:
     kind = asym(call["X"])
     function = f"vec_relu_{kind}_{kind}"
     resolution = nnlib(function, options, left_shift="saturate", ties="down_then_away")
-    resolution = resolution.with_rules(quirks=frozenset({"no_rectifier"}))
     lowest = np.iinfo(call["X"].dtype).min
     clamped = call["out_zero_point"] == lowest and call["out_multiplier"] >= 0
     if clamped or call["X_zero_point"] == lowest:
         return resolution
-    return resolution.with_defect(
-        "nnlib's relu only clamps, and HiFi gives it the whole range of the type, so negative "
-        f"values pass, as they do in this result; use an out_zero_point of {lowest}"
+    return resolution.reproducing(
+        "nnlib's relu only clamps, and HiFi gives it the whole range of the type, so the device "
+        "lets negative values pass",
+        f"use an out_zero_point of {lowest}",
+        quirks={"no_rectifier"},
     )
 
 
@@ -141,9 +145,7 @@ def _max_pool_nhwc(call: Call, options: Options) -> Resolution:
     resolution = Resolution(f"xa_nn_{function}", "read from source", AWAY)
     if max(call["dilation"], default=1) == 1:
         return resolution
-    return resolution.with_rules(ignored=frozenset({"dilation"})).with_defect(
-        "HiFi drops the dilation of this operator, and so does this result"
-    )
+    return resolution.reproducing("HiFi drops the dilation of this operator", ignored={"dilation"})
 
 
 _OPERATORS = {
@@ -157,14 +159,7 @@ _OPERATORS = {
     "quantized_layer_norm": _layer_norm,
     "quantized_max_pool2d_nhwc": _max_pool_nhwc,
     **dict.fromkeys(reference.CONVOLUTIONS, convolution),
-    **dict.fromkeys(
-        (
-            "requantize",
-            "quantized_mul",
-            "quantized_softmax",
-            "quantized_embedding_byte",
-            "avg_pool2d",
-        ),
-        no_kernel,
-    ),
+    "quantized_max_pool2d_nchw": portable,
+    **dict.fromkeys(("embedding_2bit", "embedding_4bit", "embedding_byte"), portable),
+    "linear_scratch_example": portable,
 }

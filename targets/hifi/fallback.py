@@ -3,33 +3,28 @@
 from dataclasses import replace
 
 from qdsp.registry import Call, Options, Resolution
+from qdsp.registry.answers import falls_back, not_modelled
 from qdsp.tensor import Tensor
 
 from ..reference import executorch as reference
 
 
-def falls_back(call: Call, options: Options) -> Resolution:
-    """The device itself runs the reference kernel."""
-    note = "the device runs the reference kernel here"
-    return replace(reference.resolve(call, options), evidence="read from source", note=note)
+def portable(call: Call, options: Options) -> Resolution:
+    return falls_back(reference.resolve(call, options))
 
 
 def no_kernel(call: Call, options: Options) -> Resolution:
+    resolution = reference.resolve(call, options)
+    if resolution.evidence == "not modelled":
+        return resolution
     note = "HiFi has no kernel for this; firmware must register the reference one, which qdsp ran"
-    return replace(falls_back(call, options), evidence="inferred", note=note)
+    return replace(resolution, evidence="inferred", note=f"{note}; {resolution.note}".strip("; "))
 
 
-def not_modelled(call: Call, options: Options, what: str) -> Resolution:
-    """The device runs something whose arithmetic is unknown."""
-    note = f"the device runs {what}; qdsp used the reference arithmetic"
-    return replace(reference.resolve(call, options), evidence="not modelled", note=note)
-
-
-def intended(call: Call, options: Options, defect: str) -> Resolution:
-    """The device gives no result at all."""
-    note = "the device gives no result; qdsp used the reference arithmetic"
-    resolution = replace(reference.resolve(call, options), evidence="not modelled", note=note)
-    return reference.undefined(replace(resolution, defects=()), defect)
+def no_result(call: Call, options: Options) -> Resolution:
+    """The start of an answer for a call on which the device aborts, or writes nothing."""
+    resolution = replace(reference.resolve(call, options), defects=())
+    return not_modelled(resolution, "the device gives no result")
 
 
 def asym(tensor: Tensor) -> str:

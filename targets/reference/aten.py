@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from qdsp.registry import Call, Resolution, Rules
+from qdsp.registry.answers import not_modelled
 
 _RULES = Rules(multiplier="float32_reciprocal", precision="float32", floats="float32")
 
@@ -29,6 +30,11 @@ _RECORDED = _RECORDED_EXACT | {
 _USE_C_LIBRARY = {
     *("exp", "log", "log1p", "pow", "tanh", "sigmoid", "gelu", "elu", "_softmax", "_log_softmax"),
 }
+KNOWN = {
+    *(EXACT | _RECORDED | _USE_C_LIBRARY),
+    *("sum", "rsqrt", "reciprocal", "mm", "bmm", "linear", "native_layer_norm", "rms_norm"),
+    *("conv1d", "conv2d", "fully_connected", "_softmax_f32_f32"),
+}
 # Cadence's exporter emits these for floats, under names with no namespace.
 _CADENCE_FLOATS = {"conv1d", "conv2d", "fully_connected", "_softmax_f32_f32", "transposed_im2row"}
 
@@ -44,6 +50,8 @@ def short_name(call: Call) -> str:
 def resolve(call: Call) -> Resolution:
     name = short_name(call)
     resolution = Resolution(f"portable {call.op}", "recorded", _RULES)
+    if name not in KNOWN:
+        return not_modelled(resolution)
     if name not in _RECORDED:
         note = "" if name in EXACT else "no recording confirms the last bits"
         resolution = replace(resolution, evidence="inferred", note=note)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Options, Resolution, Rules
+from qdsp.registry.answers import not_modelled
 
 from . import aten
 
@@ -24,7 +25,6 @@ _RECORDED_EARLY = {
     "embedding_byte",
     "linear_scratch_example",
 }
-_INTENDED = "qdsp gives the intended value"
 
 
 def resolve(call: Call, options: Options) -> Resolution:
@@ -32,19 +32,20 @@ def resolve(call: Call, options: Options) -> Resolution:
         return aten.resolve(call)
     early = options["revision"] == "2025-01"
     resolution = Resolution(f"reference {call.op}", "recorded", AWAY if early else TO_EVEN)
+    if call.op not in _OPERATORS:
+        return not_modelled(resolution)
     if early and call.op not in _RECORDED_EARLY:
         note = "known only for revision 2026-08, and given the rounding of 2025-01"
         resolution = replace(resolution, evidence="inferred", note=note)
-    refine = _REFINEMENTS.get(call.op)
-    return refine(resolution, call, early) if refine else resolution
+    return _OPERATORS[call.op](resolution, call, early)
 
 
-def aborts(resolution: Resolution, cause: str) -> Resolution:
-    return resolution.with_defect(f"upstream aborts on {cause}; {_INTENDED}")
+def aborts(resolution: Resolution, cause: str, advice: str = "") -> Resolution:
+    return resolution.refused(f"upstream aborts on {cause}", advice)
 
 
-def undefined(resolution: Resolution, cause: str) -> Resolution:
-    return resolution.with_defect(f"{cause}; {_INTENDED}")
+def _as_it_is(resolution: Resolution, call: Call, early: bool) -> Resolution:
+    return resolution
 
 
 def _linear(resolution: Resolution, call: Call, early: bool) -> Resolution:
@@ -61,7 +62,7 @@ def _linear(resolution: Resolution, call: Call, early: bool) -> Resolution:
 
 def _fully_connected(resolution: Resolution, call: Call, early: bool) -> Resolution:
     if call["src"].dtype != call["weight"].dtype:
-        return undefined(resolution, "upstream misreads int8 weights as int16 in this operator")
+        return resolution.undefined("upstream misreads int8 weights as int16 in this operator")
     return resolution
 
 
@@ -81,9 +82,11 @@ def _convolution(resolution: Resolution, call: Call, early: bool) -> Resolution:
 def _relu(resolution: Resolution, call: Call, early: bool) -> Resolution:
     if call.overload == "per_tensor" or call["X"].dtype != np.int8 or call["X_zero_point"] >= 0:
         return resolution
-    return resolution.with_rules(quirks=frozenset({"narrow_difference"})).with_defect(
-        "with array parameters, upstream keeps X - X_zero_point in int8, so a difference above 127 "
-        "turns negative; pass numbers to avoid that"
+    return resolution.reproducing(
+        "with array parameters, upstream keeps X - X_zero_point in int8, which turns a difference "
+        "above 127 negative",
+        "pass numbers to avoid that",
+        quirks={"narrow_difference"},
     )
 
 
@@ -96,7 +99,7 @@ def _average_pool(resolution: Resolution, call: Call, early: bool) -> Resolution
     if call["input"].dtype == np.int8:
         resolution = aborts(resolution, "int8 in this operator")
     if call["channel_last"]:
-        resolution = undefined(resolution, "upstream has no channel-last form of this operator")
+        resolution = resolution.undefined("upstream has no channel-last form of this operator")
     return resolution
 
 
@@ -113,7 +116,7 @@ def _embedding(resolution: Resolution, call: Call, early: bool) -> Resolution:
 
 def _scratch_example(resolution: Resolution, call: Call, early: bool) -> Resolution:
     if call["bias"] is None:
-        return undefined(resolution, "without a bias, upstream never writes its output")
+        return resolution.undefined("without a bias, upstream never writes its output")
     return resolution
 
 
@@ -127,7 +130,10 @@ CONVOLUTIONS = (
 )
 EMBEDDINGS = ("embedding_2bit", "embedding_4bit", "embedding_byte", "quantized_embedding_byte")
 
-_REFINEMENTS = {
+_OPERATORS = {
+    **dict.fromkeys(("quantize_per_tensor", "dequantize_per_tensor", "requantize"), _as_it_is),
+    **dict.fromkeys(("quantized_max_pool2d_nchw", "quantized_max_pool2d_nhwc"), _as_it_is),
+    "quantized_matmul": _as_it_is,
     "quantized_linear": _linear,
     "quantized_fully_connected": _fully_connected,
     "quantized_add": _by_reciprocal,
