@@ -19,10 +19,6 @@ EVIDENCE = {
     "definition": "is a definition, and stands for no real runtime",
 }
 _MOST_RUNS = 8
-_NO_DSP = (
-    "Nothing here has run on a DSP: hifi is a model of the device's arithmetic. "
-    "Check it against a dump from your board with qdsp identify."
-)
 
 
 @dataclass(frozen=True)
@@ -162,6 +158,10 @@ def functions(comparison: Comparison) -> list[Function]:
 
 
 def disclaimer(comparison: Comparison) -> str:
-    """Empty unless some layer ran on hifi."""
+    """What the installed targets on which some layer ran say of themselves."""
     used = {side.backend.partition(":")[0] for layer in comparison.layers for side in layer.sides}
-    return _NO_DSP if "hifi" in used else ""
+    sentences = []
+    for target in sorted(used):
+        with suppress(QdspError):
+            sentences.append(get_backend(target).disclaimer)
+    return " ".join(filter(None, sentences))
