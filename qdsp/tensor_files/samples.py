@@ -44,7 +44,14 @@ class Dumps:
     notes: tuple[str, ...]
 
 
-def read_samples(path: Any, tensors: Sequence[Tensor], *, role: str = "input") -> Samples:
+def read_samples(
+    path: Any,
+    tensors: Sequence[Tensor],
+    *,
+    role: str = "input",
+    match: str | None = None,
+    radix: int | None = None,
+) -> Samples:
     """Read samples for a model's inputs or outputs from a file, a folder, a mapping or an array.
 
     Every value is checked here, so taking a chunk later fails only if the file has changed.
