@@ -13,6 +13,9 @@ from qdsp.tensor import Array, Tensor
 from qdsp.tensor_files.convert import convert
 from qdsp.tensor_files.values import Values
 
+# Samples that take more than this are read from their files a chunk at a time.
+_IN_MEMORY_BYTES = 1 << 20
+
 
 class LazySamples:
     """A read-only array of shape (count, *tensor.shape). Indexing reads only the samples asked."""
@@ -25,6 +28,12 @@ class LazySamples:
         self.shape = (self._starts[-1], *tensor.shape)
         self.ndim = len(self.shape)
         self.dtype = tensor.dtype
+        # The floats as the file gives them, if they are being quantized.
+        unquantized = Tensor(tensor.shape, np.dtype(np.float32))
+        self.reals = LazySamples(parts, unquantized, False) if quantizes else None
+
+    def loaded_if_small(self) -> "Array | LazySamples":
+        return self if len(self) * self._tensor.nbytes > _IN_MEMORY_BYTES else self[:]
 
     def __len__(self) -> int:
         return self.shape[0]

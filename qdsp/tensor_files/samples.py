@@ -17,9 +17,6 @@ from qdsp.tensor_files.sources import RAW_SUFFIXES, Group, Reader, Request, open
 from qdsp.tensor_files.values import Values
 from qdsp.text import counted
 
-# Samples that take more than this are read from their files a chunk at a time.
-_IN_MEMORY_BYTES = 1 << 20
-
 SampleArray = Array | LazySamples
 
 
@@ -29,6 +26,8 @@ class Samples:
 
     arrays: tuple[SampleArray, ...]
     notes: tuple[str, ...]
+    # For each tensor whose values were quantized here: the floats as the file gave them.
+    reals: tuple[LazySamples | None, ...] = ()
 
     @property
     def count(self) -> int:
@@ -60,7 +59,9 @@ def read_samples(
         raise QdspValueError(f"role is {role!r}; expected 'input' or 'output'")
     notes: list[str] = []
     source = _open(path, role, len(tensors))
-    return Samples(_read_all(source, tensors, role, notes), _distinct(notes))
+    found = _read_lazily(source, tensors, role, notes)
+    arrays = tuple(lazy.loaded_if_small() for lazy in found)
+    return Samples(arrays, _distinct(notes), tuple(lazy.reals for lazy in found))
 
 
 def read_dumps(
@@ -79,7 +80,7 @@ def read_dumps(
             raise FormatError(f"{source.where} holds only layers that the model lacks: {unknown}")
         notes.append(f"Layers for which the model has no output were left out: {unknown}.")
     layers = {
-        k: _read_one(by_layer[k], Request(layer_outputs[k], "layer", notes), f"layer {k}")
+        k: _read_one(by_layer[k], Request(layer_outputs[k], "layer", notes), f"layer {k}")[:]
         for k in known
     }
     has_outputs = any(role_of(name) == "output" for name in source.members)
@@ -103,6 +104,12 @@ def read_labels(path: Any, count: int) -> Array:
 def _read_all(
     source: Group | Reader, tensors: Sequence[Tensor], role: str, notes: list[str]
 ) -> tuple[SampleArray, ...]:
+    return tuple(lazy.loaded_if_small() for lazy in _read_lazily(source, tensors, role, notes))
+
+
+def _read_lazily(
+    source: Group | Reader, tensors: Sequence[Tensor], role: str, notes: list[str]
+) -> tuple[LazySamples, ...]:
     if not tensors:
         raise UnsupportedError(f"the model has no {role} to read")
     arrays = tuple(
@@ -117,14 +124,14 @@ def _read_all(
 
 def _read_one(
     source: Group | Reader, request: Request, name: str, index: int = 0, count: int = 1
-) -> SampleArray:
+) -> LazySamples:
     tensor = request.tensor
     if not tensor.size:
         raise UnsupportedError(f"{name} has shape {tensor.shape}, which holds no values")
     parts = list(gather(source, request, index, count))
-    samples = sum(count_samples(part, tensor) for part in parts)
-    lazy = LazySamples(parts, tensor, check_values(parts, tensor, name, request.notes))
-    return lazy if samples * tensor.nbytes > _IN_MEMORY_BYTES else lazy[:]
+    for part in parts:
+        count_samples(part, tensor)
+    return LazySamples(parts, tensor, check_values(parts, tensor, name, request.notes))
 
 
 def _distinct(notes: Sequence[str]) -> tuple[str, ...]:
