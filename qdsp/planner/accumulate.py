@@ -67,7 +67,7 @@ def _bias_stage(plan: Plan, conv: Convolution) -> tuple[Stage, Any]:
     bias, rule = PerChannel(conv.biases, np.int64), plan.rules.accumulator
     if conv.wide:
         return (Offset(bias),), np.int64
-    add = AddBias(bias, rule == "saturate", plan.event("overflow"))
+    add = AddBias(bias, rule == "saturate", plan.event("overflow", plan.resolution.overflow_advice))
     return ((add,), np.int64) if rule == "unbounded" else ((add, Cast(np.int32(0))), np.int32)
 
 

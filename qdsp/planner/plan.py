@@ -46,14 +46,17 @@ class Computation:
 class Plan(Builder):
     """With `probing`, operators also store the values that `notes` describe, for analysis.
 
-    With `measuring`, they record in `magnitudes` how many bits their sums take.
+    With `measuring`, they record in `magnitudes` how many bits their sums take. With `fusing`,
+    the same bits come from faster kernels, which take longer to compile.
     """
 
     resolution: Resolution
 
-    def __init__(self, *, probing: bool = False, measuring: bool = False) -> None:
+    def __init__(
+        self, *, probing: bool = False, measuring: bool = False, fusing: bool = False
+    ) -> None:
         super().__init__()
-        self.probing, self.measuring = probing, measuring
+        self.probing, self.measuring, self.fusing = probing, measuring, fusing
         self.operands: dict[Tensor, Operand] = {}
         # What `probes` defines, in the order planned.
         self.notes: list[Any] = []
