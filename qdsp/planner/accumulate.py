@@ -16,14 +16,24 @@ from qdsp.planner.layout import copy, rearranged
 from qdsp.planner.plan import Plan
 from qdsp.planner.probes import Accumulation, Rescaling
 from qdsp.planner.requantize import rescale, rescale_stage
-from qdsp.registry import Rescale
+from qdsp.registry import Rescale, Rules
 
 # Up to here float32 holds every integer, so its sums are exact.
 _FLOAT32_INTEGERS = 2**24 - 1
 
 
-def accumulate(plan: Plan, conv: Convolution, to: Rescale | None, out: Buffer) -> None:
-    """out = to(conv), channel-last. With `to` None, `out` gets the accumulators."""
+def accumulate(
+    plan: Plan, conv: Convolution, to: Rescale | None, out: Buffer, *, rules: Rules | None = None
+) -> None:
+    """out = to(conv), channel-last. With `to` None, `out` gets the accumulators.
+
+    `rules`, if given, replace the plan's own in the rescaling.
+    """
+    if instead := plan.instead_of_accumulate:
+        plan.instead_of_accumulate = None
+        instead(plan, conv, to, out)
+        return
+    rules = rules or plan.rules
     in_float32 = plan.rules.summation == "float32" and not conv.fits(_FLOAT32_INTEGERS)
     in_int32 = conv.fits(INT32_MAX)
     if plan.measuring:
@@ -32,8 +42,8 @@ def accumulate(plan: Plan, conv: Convolution, to: Rescale | None, out: Buffer) -
     plan.notes.append(Accumulation(conv, to, probe))
     with plan.scope():
         if in_int32 and not in_float32 and not probe:
-            plan.notes += [Rescaling(to, plan.rules, None)] if to else []
-            sums(plan, conv, np.int32, rescale_stage(plan, to, np.int32) if to else (), out)
+            plan.notes += [Rescaling(to, rules, None)] if to else []
+            sums(plan, conv, np.int32, rescale_stage(plan, to, np.int32, rules) if to else (), out)
             return
         totals = probe or plan.scratch(conv.shape, np.int64)
         before, dtype = _bias_stage(plan, conv)
@@ -46,7 +56,9 @@ def accumulate(plan: Plan, conv: Convolution, to: Rescale | None, out: Buffer) -
             totals, before, dtype = plan.scratch(conv.shape, np.float32), (), np.float32
             sums(plan, conv, np.float32, (), totals)
         if to:
-            rescale(plan, totals, to, out.reshape(conv.shape), before=before, dtype=dtype)
+            rescale(
+                plan, totals, to, out.reshape(conv.shape), before=before, dtype=dtype, rules=rules
+            )
         else:
             plan.map(totals, before, out)
 

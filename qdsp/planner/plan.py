@@ -68,6 +68,8 @@ class Plan(Builder):
         self._label = ""
         # Whether `stop_unless` was called.
         self.may_stop = False
+        # An analysis may set this to plan something else in place of the next `accumulate`.
+        self.instead_of_accumulate: Callable[..., None] | None = None
 
     @property
     def rules(self) -> Rules:

@@ -23,6 +23,8 @@ class Accumulation:
     product: "Convolution"
     rescale: Rescale | None
     probe: Buffer | None
+    # How often a loop computes it for one sample.
+    repeats: int = 1
 
 
 @dataclass(frozen=True, eq=False)
