@@ -45,6 +45,9 @@ class Tensor:
     initial: Array | None = field(default=None, repr=False, kw_only=True)
     # A view has no storage: it is the bytes of another tensor, from an offset on.
     view_of: "tuple[Tensor, int] | None" = field(default=None, repr=False)
+    # The axes from outermost to innermost in the device's memory, if that is not row-major.
+    # qdsp's own arrays are always row-major.
+    dim_order: Shape = field(default=(), repr=False, kw_only=True)
     # What plans derive from a constant and may share, such as its packed form.
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 

@@ -36,7 +36,7 @@ class Graph:
     """Layers in running order.
 
     Each tensor that a layer reads is a constant, state, an input, the output of exactly one
-    earlier layer, or a view of one of the last two.
+    earlier layer, or a view of one of the last three.
     """
 
     runtime: Literal["executorch", "tflite"]

@@ -12,7 +12,7 @@ from qdsp.ops.catalog import check_overrides, operators
 from qdsp.ops.definition import Operator
 from qdsp.planner.control_flow import Subprogram
 from qdsp.planner.layers import Node, Resolved, plan_layers, tensors_in
-from qdsp.planner.plan import Plan
+from qdsp.planner.plan import Computation, Plan
 from qdsp.planner.state import StateLayout
 from qdsp.registry import Backend, Call, Options, Resolution, Rules
 from qdsp.tensor import Tensor
@@ -86,8 +86,12 @@ class Network:
         require(declared == computed, f"its output is {declared}, but its inputs give {computed}")
         where = (layer.index, layer.overload, layer.suffix, self.defaults)
         call = Call(layer.op, operator.runtime, named, layer.outputs, *where)
-        read = (t for t in (*tensors_in(args), *computation.states) if t.value is None)
-        node = Node(call, computation, tuple(dict.fromkeys(read)), label, operator.moves_only)
+        read = (
+            _state_behind(t) for t in (*tensors_in(args), *computation.states) if t.value is None
+        )
+        # A constant that some target gets wrong cannot be computed once for all of them.
+        moves_only = operator.moves_only and getattr(computation, "foldable", True)
+        node = Node(call, computation, tuple(dict.fromkeys(read)), label, moves_only)
         if node.folded and layer.outputs:
             values = [np.empty(tensor.shape, tensor.dtype) for tensor in layer.outputs]
             plan_layers([(node, _FOLDED)], (), layer.outputs).executable().run(values)
@@ -115,12 +119,18 @@ class Network:
 
     def plan(self, backend: Backend, outputs: Sequence[Tensor]) -> Plan:
         """The whole model. Its arrays are the inputs, `outputs`, and `state.fresh()`."""
-        return self.plan_resolved(zip(self.nodes, self.resolve(backend), strict=True), outputs)
+        layers = zip(self.nodes, self.resolve(backend), strict=True)
+        # Traces and analyses keep every layer apart.
+        return self.plan_resolved(layers, outputs, fusing=tuple(outputs) == self.graph.outputs)
 
-    def plan_resolved(self, layers: Iterable[Resolved], outputs: Sequence[Tensor]) -> Plan:
+    def plan_resolved(
+        self, layers: Iterable[Resolved], outputs: Sequence[Tensor], **modes: bool
+    ) -> Plan:
         """`plan` for analyses, which give layers other rules or put in layers of their own."""
-        live = [(node, resolution) for node, resolution in layers if not node.folded]
-        return plan_layers(live, self.graph.inputs, self.settled(tuple(outputs)), self.state)
+        live = [(_warnings_only(node) if node.folded else node, found) for node, found in layers]
+        return plan_layers(
+            live, self.graph.inputs, self.settled(tuple(outputs)), self.state, **modes
+        )
 
     def plan_layer(self, node: Node, resolution: Resolution, **modes: bool) -> Plan:
         """One layer. Its arrays are `node.reads`, its outputs, then any probes.
@@ -128,6 +138,17 @@ class Network:
         Every sample brings its own state here, which the run overwrites. `modes` are Plan's.
         """
         return plan_layers([(node, resolution)], node.reads, node.call.outputs, None, **modes)
+
+
+def _state_behind(tensor: Tensor) -> Tensor:
+    """A layer that reads a view of state reads that state."""
+    return tensor.view_of[0] if tensor.view_of and tensor.view_of[0].is_state else tensor
+
+
+def _warnings_only(node: Node) -> Node:
+    """A layer that was computed at load leaves nothing to plan but its warnings."""
+    nothing = Computation((), lambda plan: None)
+    return replace(node, call=replace(node.call, outputs=()), computation=nothing)
 
 
 def _rebuild(graph: Graph, defaults: Options, independent: bool) -> Network:

@@ -7,9 +7,6 @@ from numpy.typing import ArrayLike
 
 from qdsp.ops.checks import check_rank, check_type
 from qdsp.ops.direct.arrays import as_array
-from qdsp.planner.gemm import packed
-from qdsp.planner.plan import Plan
-from qdsp.simd.isa import ISA
 from qdsp.tensor import Array, Shape, Tensor
 
 
@@ -25,8 +22,6 @@ class PackedWeight:
         check_rank("weight", self._tensor, "N, K")
         # The calls made with this weight. They go when it does.
         self._plans = Kept()
-        if values.size and values.itemsize == 1:
-            packed(Plan(), values, values.shape[1], ISA.activations, self._tensor.memo)
 
     @property
     def shape(self) -> Shape:

@@ -97,5 +97,6 @@ def _plan(bound: Bound, backend: Backend) -> Prepared:
         resolution = bound.computation.resolve(call, backend)
     node = Node(call, bound.computation, inputs, call.op)
     return Prepared(
-        plan_layers([(node, resolution)], inputs, call.outputs).executable(), *call.outputs
+        plan_layers([(node, resolution)], inputs, call.outputs, fusing=True).executable(),
+        *call.outputs,
     )
