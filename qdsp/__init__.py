@@ -7,4 +7,13 @@ starts without Numba.
 import lazy_loader
 
 __version__ = "0.2.0"
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_import, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    found = _import(name)
+    from qdsp.signatures import shorten_for_help
+
+    shorten_for_help(found)
+    globals()[name] = found
+    return found

@@ -2,6 +2,10 @@
 
 import dataclasses
 import inspect
+import pydoc
+import re
+
+import pytest
 
 import qdsp
 import qdsp.demo
@@ -59,3 +63,10 @@ def public_names():
 
 def test_public_names_and_signatures_are_pinned():
     assert sorted(public_names()) == PINNED.read_text(encoding="utf-8").splitlines()
+
+
+@pytest.mark.parametrize("name", qdsp.__all__)
+def test_help_has_prose_and_no_type_hints(name):
+    value = getattr(qdsp, name)
+    assert value.__doc__
+    assert not re.search(r"numpy\._typing|_SupportsArray", pydoc.render_doc(value))

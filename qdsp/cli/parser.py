@@ -49,7 +49,7 @@ def build_parser() -> ArgumentParser:
     _evaluate(_on_model(commands, "evaluate", "score a model on labelled sound, on each backend"))
     _check(_on_model(commands, "check", "find overflows and device defects, with no input"))
     _identify(
-        _on_model(commands, "identify", "tell why a board's dump differs, or that it is right")
+        _on_model(commands, "identify", "say whether a board's dump is right, and if not, why")
     )
     _export(_on_model(commands, "export", "write golden vectors for a firmware test"))
     _cut(_on_model(commands, "cut", "write a .tflite that ends after a given layer"))
@@ -239,6 +239,15 @@ def _sound(parser: ArgumentParser) -> None:
         type=_at_least(1),
         metavar="N",
         help="rows between the windows of a model without state (default: 1)",
+    )
+    group.add_argument(
+        "--rate",
+        type=_at_least(1),
+        metavar="HZ",
+        help="the sample rate that the model or preprocessor takes (default: 16000)",
+    )
+    group.add_argument(
+        "--pad", type=float, metavar="SECONDS", help="silence to add before and after each clip"
     )
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -52,29 +52,35 @@ class Workers:
 
         Only the calling thread reads the batch, which need not be safe for threads.
         """
-        chunks = batch.chunks(size)
+        return self.map_items(functools.partial(_on_chunk, job), batch.chunks(size))
+
+    def map_items(self, job: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
+        """job(item) for each, in order. With an executor, the job and the items may be pickled."""
         if self.executor is None:
-            return map_on_threads(lambda chunk: (chunk[0], job(*chunk)), chunks, self.threads)
-        return map_in_order(_Task(job), chunks, self.executor, _CHUNKS_IN_FLIGHT)
+            return map_on_threads(job, items, self.threads)
+        return map_in_order(_Task(job), items, self.executor, _CHUNKS_IN_FLIGHT)
+
+
+def _on_chunk(job: Job[Result], chunk: tuple[slice, list[Array]]) -> tuple[slice, Result]:
+    rows, inputs = chunk
+    # What comes over a network may be misaligned.
+    return rows, job(rows, [as_array("a chunk", array) for array in inputs])
 
 
 class _Task:
     """A job that is pickled once, and that each process unpickles and prepares once."""
 
-    def __init__(self, job: Job[Any] | None, parcel: bytes = b"") -> None:
+    def __init__(self, job: Callable[[Any], Any] | None, parcel: bytes = b"") -> None:
         self._job, self._parcel, self._version = job, parcel, qdsp.__version__
 
-    def __call__(self, item: tuple[slice, list[Array]]) -> tuple[slice, Any]:
+    def __call__(self, item: Any) -> Any:
         require(
             self._version == qdsp.__version__,
             f"a worker has qdsp {qdsp.__version__}, which may compute other bits; install qdsp "
             f"{self._version} there",
         )
         # Opened here and not on arrival, so that an error reaches the caller and spares the pool.
-        job = self._job or _open(self._parcel)
-        rows, inputs = item
-        # What comes over a network may be misaligned.
-        return rows, job(rows, [as_array("a chunk", array) for array in inputs])
+        return (self._job or _open(self._parcel))(item)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._parcel = self._parcel or pickle.dumps(self._job)
