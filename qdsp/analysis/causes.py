@@ -128,7 +128,7 @@ MEANINGS = {
     "ignored_parameter": "One side ignores an argument, or uses only its first channel's value.",
     "upstream_defect": "One side reproduces a known fault of the runtime that it stands for.",
     "custom_stage": "One side rescales with arithmetic of its own.",
-    "accumulator_overflow": "The sum left 32 bits, and the sides wrap, saturate or keep it.",
+    "accumulator_overflow": "The sum left the accumulator, and the sides wrap, saturate or keep it.",
     "shift_overflow": "The left shift before the multiply left 32 bits.",
     "approximation": "The sides evaluate the function by different algorithms.",
     "double_rounding": (
@@ -136,6 +136,7 @@ MEANINGS = {
         "half can be carried over it. The other rounds once."
     ),
     "tie_rule": "The value lies halfway between two integers, and the sides break the tie apart.",
+    "truncation": "One side drops the fraction, and the other rounds or drops it another way.",
     "zero_point_order": "One side adds the zero point before rounding, the other after.",
     "multiplier_precision": "The sides hold the scale as slightly different numbers.",
     "float_precision": "The sides compute in floats of different width, or one in none.",

@@ -14,9 +14,10 @@ from qdsp.arith.steps import clamp
 from qdsp.simd.jit import INLINE
 from qdsp.simd.vector import Vec, cast, floor, fma, where
 
-TIES = {"even": 0, "away": 1, "up": 2, "down": 3}
+# Four ways to break a tie when rounding to nearest, and two ways to drop the fraction.
+TIES = {"even": 0, "away": 1, "up": 2, "down": 3, "floor": 4, "toward_zero": 5}
 PRECISIONS = {"exact": 0, "float64": 1, "float32": 2, "paired_float32": 3}
-_EVEN, _AWAY, _UP, _DOWN = TIES.values()
+_EVEN, _AWAY, _UP, _DOWN, _FLOOR, _TOWARD_ZERO = TIES.values()
 _EXACT, _FLOAT64, _FLOAT32, _FUSED = PRECISIONS.values()
 
 
@@ -27,22 +28,26 @@ def _narrow(x: Vec) -> Vec:
 
 @njit(**INLINE)
 def round_ratio(x: Vec, numerator: Vec, denominator: Vec, ties: Vec, origin: Vec) -> Vec:
-    """The integer nearest to x * numerator / denominator, decided exactly.
-
-    A tie is broken as it would be with the integer `origin` added.
+    """x * numerator / denominator as an integer, rounded exactly as it would be with the integer
+    `origin` added.
     """
     product = x * numerator
-    below = floor(product / denominator)
-    boundary = (below + 0.5) * denominator
+    quotient, half = product / denominator, cast(0.5, np.float64)
+    floors = (ties == _FLOOR) | ((ties == _TOWARD_ZERO) & (quotient + origin > 0.25))
+    ceils = (ties == _TOWARD_ZERO) & (quotient + origin < -0.25)
+    # The result steps from `below` to the next integer when the value passes below + threshold.
+    threshold = where(floors, 1.0, where(ceils, 0.0, half))
+    below = floor(quotient + (half - threshold))
+    boundary = (below + threshold) * denominator
     # A fused multiply-add recovers what each of the two products lost to rounding.
     product_error = fma(x, numerator, 0.0 - product)
-    boundary_error = fma(below + 0.5, denominator, 0.0 - boundary)
+    boundary_error = fma(below + threshold, denominator, 0.0 - boundary)
     level = product == boundary
     above = (product > boundary) | (level & (product_error > boundary_error))
     tied = level & (product_error == boundary_error)
     moved = below + origin
     odd = floor(moved * 0.5) * 2.0 != moved
-    rises = (ties == _UP) | ((ties == _EVEN) & odd) | ((ties == _AWAY) & (moved >= 0.0))
+    rises = floors | (ties == _UP) | ((ties == _EVEN) & odd) | ((ties == _AWAY) & (moved >= 0.0))
     return where(above | (tied & rises), below + 1.0, below)
 
 

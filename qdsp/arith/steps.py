@@ -116,23 +116,31 @@ class CountNaN(NamedTuple):
 
 @step
 class AddBias(NamedTuple):
-    """An exact int64 sum plus its PerChannel bias. Counts where either leaves 32 bits.
+    """An exact int64 sum plus its PerChannel bias. Counts where either leaves `bits` bits.
 
-    With `saturate` the result is sat32(sat32(sum) + bias); without, it stays exact.
+    With `saturate` the result is saturate(saturate(sum) + bias); without, it stays exact.
     """
 
     bias: Any
     saturate: bool
     counter: Any
+    bits: int = 32
 
     def apply(self, dot: Vec, at: Position) -> Vec:
-        bias = per_channel(self.bias, at)
-        exact = dot + bias
-        limited = clamp(dot, INT32_MIN, INT32_MAX)
-        count_lanes(
-            self.counter, at, (dot != limited) | (exact != clamp(exact, INT32_MIN, INT32_MAX))
-        )
-        return clamp(limited + bias, INT32_MIN, INT32_MAX) if self.saturate else exact
+        bias, high = per_channel(self.bias, at), (1 << self.bits - 1) - 1
+        exact, limited = dot + bias, clamp(dot, ~high, high)
+        count_lanes(self.counter, at, (dot != limited) | (exact != clamp(exact, ~high, high)))
+        return clamp(limited + bias, ~high, high) if self.saturate else exact
+
+
+@step
+class Wrap(NamedTuple):
+    """The low `bits` bits of int64 lanes, read as a signed integer."""
+
+    bits: int
+
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return (x << 64 - self.bits) >> 64 - self.bits
 
 
 @step

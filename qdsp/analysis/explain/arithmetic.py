@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from qdsp.analysis.explain.results import Place, Step
-from qdsp.analysis.explain.rounding import Worksheet, decimal, plus
+from qdsp.analysis.explain.rounding import Worksheet, decimal, overflowed, plus
 from qdsp.analysis.replay import LayerProgram
 from qdsp.planner.probes import Accumulation, Arrangement, Branches, Rescaling
 from qdsp.tensor import Array
@@ -110,7 +110,5 @@ class _LastRescale:
         yield Step("sum", f"of {product.depth} product(s), zero points subtracted", str(dot))
         yield Step("bias", plus(dot, bias), str(dot + bias))
         if held.item() != dot + bias:
-            how = {"wrap": "wrapped to 32 bits", "saturate": "saturated to 32 bits at each step"}
-            in_floats = held.dtype.kind == "f"
-            working = "summed in float32" if in_floats else how[rescaling.rules.accumulator]
+            working = "summed in float32" if held.dtype.kind == "f" else overflowed(rescaling.rules)
             yield Step("accumulator", working, decimal(held.item()))

@@ -1,6 +1,7 @@
 """An operator's last rescale, redone for one value in exact fractions, one line per step."""
 
 import math
+import operator
 from decimal import Context
 from fractions import Fraction
 from typing import Any
@@ -12,12 +13,13 @@ from qdsp.arith import rounding
 from qdsp.planner.multipliers import derive
 from qdsp.registry import Rescale, Rules
 
-_TIES = {"even": "to even", "away": "away from zero", "up": "up", "down": "down"}
-_SHIFTS = {
-    "even": rounding.shift_right_ties_even,
-    "away": rounding.shift_right_ties_away,
-    "up": rounding.shift_right_ties_up,
-    "down": rounding.shift_right_ties_down,
+_MODES = {
+    "even": ("ties to even", rounding.shift_right_ties_even),
+    "away": ("ties away from zero", rounding.shift_right_ties_away),
+    "up": ("ties up", rounding.shift_right_ties_up),
+    "down": ("ties down", rounding.shift_right_ties_down),
+    "floor": ("truncated downward", operator.rshift),
+    "toward_zero": ("truncated toward zero", rounding.shift_right_toward_zero),
 }
 _DIGITS = 12
 
@@ -32,12 +34,6 @@ def decimal(number: Fraction | float) -> str:
     shown = context.divide(number.numerator, number.denominator)
     text = f"{shown:f}" if abs(number) > 1e-9 or not number else f"{shown:e}"
     return text if shown == number else f"{text}..."
-
-
-def round_to_integer(number: Fraction, ties: str) -> int:
-    # Two fraction bits decide any rounding, if the lower one is set whenever more bits follow.
-    quarters, rest = divmod(4 * number, 1)
-    return int(_SHIFTS[ties](quarters | (rest > 0), 2))
 
 
 class Worksheet:
@@ -64,6 +60,12 @@ class Worksheet:
     def _write(self, name: str, working: str, value: Any) -> None:
         self._value = value
         self.steps.append(Step(name, working, decimal(value)))
+
+    def _write_rounded(self, name: str, working: str, value: Fraction, mode: str) -> None:
+        words, shift_right = _MODES[mode]
+        # Two fraction bits decide any rounding, if the lower one is set whenever more bits follow.
+        quarters, rest = divmod(4 * value, 1)
+        self._write(name, f"{working}, {words}", shift_right(quarters | (rest > 0), 2))
 
     def _shift_left(self) -> None:
         self._left, self._shift = self._shift, 0
@@ -105,25 +107,29 @@ class Worksheet:
             self._write("zero point", f"{plus(self._value, origin)}{kind}", total)
 
     def _round(self) -> None:
-        first, _, second = self._rules.ties.partition("_then_")
+        first, second = self._rules.rounding_modes
         right, value = max(-self._shift, 0), Fraction(self._value)
-        ties = (second or first) if right else first
         if self._rules.rounding == "double" and right:
             scaled = value * 2**right
-            rounded = round_to_integer(scaled, first)
-            working = f"{decimal(scaled)} (the above * 2^{right}), ties {_TIES[first]}"
-            self._write("first rounding", working, rounded)
-            value = Fraction(rounded, 2**right)
-            working = f"{rounded} / 2^{right} = {decimal(value)}, ties {_TIES[ties]}"
-            self._write("second rounding", working, round_to_integer(value, ties))
+            working = f"{decimal(scaled)} (the above * 2^{right})"
+            self._write_rounded("first rounding", working, scaled, first)
+            value = Fraction(self._value, 2**right)
+            working = f"{self._value} / 2^{right} = {decimal(value)}"
+            self._write_rounded("second rounding", working, value, second)
         else:
-            working = f"{decimal(value)}, ties {_TIES[ties]}"
-            self._write("rounding", working, round_to_integer(value, ties))
+            self._write_rounded("rounding", decimal(value), value, second if right else first)
         if self._rules.zero_point == "after":
             zero_point, in_float32 = int(self._to.zero_point), "float32" in self._rules.precision
             total = self._value + (_narrow(zero_point) if in_float32 else zero_point)
             working = plus(self._value, zero_point)
             self._write("zero point", working, _narrow(total) if in_float32 else total)
+
+
+def overflowed(rules: Rules) -> str:
+    """What the accumulator did with a sum that it cannot hold."""
+    if rules.accumulator == "wrap":
+        return f"wrapped to {rules.accumulator_bits} bits"
+    return f"saturated to {rules.accumulator_bits} bits at each step"
 
 
 def plus(value: Any, amount: int) -> str:
