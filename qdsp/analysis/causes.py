@@ -128,7 +128,7 @@ MEANINGS = {
     "ignored_parameter": "One side ignores an argument, or uses only its first channel's value.",
     "upstream_defect": "One side reproduces a known fault of the runtime that it stands for.",
     "custom_stage": "One side rescales with arithmetic of its own.",
-    "accumulator_overflow": "The sum left the accumulator, and the sides wrap, saturate or keep it.",
+    "accumulator_overflow": "The sum overflowed, and the sides wrap, saturate or keep it.",
     "shift_overflow": "The left shift before the multiply left 32 bits.",
     "approximation": "The sides evaluate the function by different algorithms.",
     "double_rounding": (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qdsp.arith.stage import PerChannel, Pipeline, Stage, spread
-from qdsp.arith.steps import INT32_MAX, AddBias, Cast, Offset
+from qdsp.arith.steps import INT32_MAX, AddBias, Cast, Offset, Wrap
 from qdsp.kernels.statistics import merge_magnitudes
 from qdsp.native.arguments import Buffer
 from qdsp.planner.convolution import Convolution
@@ -65,7 +65,7 @@ def accumulate(
 
 def _measure(plan: Plan, conv: Convolution, in_int32: bool) -> None:
     counter = plan.counter()
-    plan.magnitudes.append((counter, 63 if conv.wide else 31))
+    plan.magnitudes.append((counter, conv.accumulator_bits(plan.rules) - 1))
     # A dot product can overflow where its sum with the bias would not.
     for part in (conv,) if in_int32 else (conv, replace(conv, bias=None)):
         with plan.scope():
@@ -77,10 +77,14 @@ def _measure(plan: Plan, conv: Convolution, in_int32: bool) -> None:
 def _bias_stage(plan: Plan, conv: Convolution) -> tuple[Stage, Any]:
     """The steps from an exact dot product to what the accumulator holds, and its type."""
     bias, rule = PerChannel(conv.biases, np.int64), plan.rules.accumulator
-    if conv.wide:
+    bits = conv.accumulator_bits(plan.rules)
+    if bits == 64:
         return (Offset(bias),), np.int64
-    add = AddBias(bias, rule == "saturate", plan.event("overflow", plan.resolution.overflow_advice))
-    return ((add,), np.int64) if rule == "unbounded" else ((add, Cast(np.int32(0))), np.int32)
+    overflows = plan.event("overflow", plan.resolution.overflow_advice)
+    add = AddBias(bias, rule == "saturate", overflows, bits)
+    if rule == "unbounded":
+        return (add,), np.int64
+    return ((add, Cast(np.int32(0))), np.int32) if bits == 32 else ((add, Wrap(bits)), np.int64)
 
 
 def sums(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: Buffer) -> None:

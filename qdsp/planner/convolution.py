@@ -9,6 +9,7 @@ import numpy as np
 
 from qdsp.native.arguments import Operand
 from qdsp.planner.windows import Window
+from qdsp.registry import Rules
 from qdsp.tensor import Array, Shape
 
 
@@ -64,6 +65,10 @@ class Convolution:
     def biases(self) -> Array:
         bias = np.zeros(self.outputs) if self.bias is None else self.bias
         return bias.astype(np.int64)
+
+    def accumulator_bits(self, rules: Rules) -> int:
+        """A target with guard bits has one accumulator for all sums."""
+        return 64 if self.wide and rules.accumulator_bits == 32 else rules.accumulator_bits
 
     def fits(self, limit: int) -> bool:
         """Whether every partial sum, with or without the bias, lies in -limit - 1 .. limit."""

@@ -18,7 +18,7 @@ EventKind = Literal[
 _MESSAGES: dict[EventKind, tuple[type[QdspWarning], str]] = {
     "overflow": (
         OverflowWarning,
-        "{count} sum(s) left 32 bits, where targets accumulate differently{detail}",
+        "{count} sum(s) left {bits} bits, where targets accumulate differently{detail}",
     ),
     "shift": (
         DeviceWarning,
@@ -49,6 +49,8 @@ class Event:
     word: int = field(compare=False)
     detail: str
     quiet: bool
+    # The width of the accumulator.
+    bits: int = 32
 
 
 class Executable:
@@ -95,7 +97,8 @@ class Executable:
                 category, message = _MESSAGES[event.kind]
                 is_advice = event.kind == "overflow" and event.detail
                 detail = f"; {event.detail}" if is_advice else event.detail
-                yield f"{event.label}: {message.format(count=count, detail=detail)}", category
+                sentence = message.format(count=count, bits=event.bits, detail=detail)
+                yield f"{event.label}: {sentence}", category
 
 
 def add_counters(total: list[int] | None, more: list[int] | None) -> list[int] | None:

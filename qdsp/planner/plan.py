@@ -100,7 +100,8 @@ class Plan(Builder):
         """A counter for a kernel to add to. A run that leaves it above 0 warns, or raises."""
         counter = self.counter(2 if kind == "index" else 1)
         word = counter.offset // counter.dtype.itemsize
-        self._events.append(Event(kind, self._label, word, detail, quiet))
+        bits = self.rules.accumulator_bits
+        self._events.append(Event(kind, self._label, word, detail, quiet, bits))
         return counter
 
     @contextlib.contextmanager

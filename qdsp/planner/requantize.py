@@ -108,6 +108,8 @@ def rescale_stage(
         rules = on_floats(rules)
     elif rules.left_shift != "unbounded" and (multiplier.shift > 0).any():
         first, multiplier = _split_left_shift(plan, multiplier, rules)
+    if rules.truncation != "none":
+        return (*first, *_general(to, multiplier, rules))
     last = _fixed_point(to, multiplier, rules, dtype) or _float32(to, multiplier, rules)
     return (*first, *(last or _general(to, multiplier, rules)))
 
@@ -189,9 +191,9 @@ def _float32(to: Rescale, multiplier: Multiplier, rules: Rules) -> Stage:
 
 
 def _general(to: Rescale, multiplier: Multiplier, rules: Rules) -> Stage:
-    first, _, second = rules.ties.partition("_then_")
+    first, second = rules.rounding_modes
     right = np.maximum(-multiplier.shift, 0)
-    ties = np.where(right > 0, TIES[second or first], TIES[first])
+    ties = np.where(right > 0, TIES[second], TIES[first])
     arrays = (multiplier.gain, multiplier.factor, multiplier.divisor, 2.0**right, ties)
     gain, factor, divisor, grid, last_ties = (PerChannel(array, np.float64) for array in arrays)
     modes = (TIES[first], rules.rounding == "double", PRECISIONS[rules.precision])

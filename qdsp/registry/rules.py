@@ -74,7 +74,7 @@ class Rules:
     quirks: frozenset[str] = _rule(frozenset(), "upstream_defect")
     # A target's own rescaling: returns the steps from a value to its clamped int32 result.
     custom: Callable[[Rescale], tuple[Any, ...]] | None = _rule(None, "custom_stage")
-    # What a sum past 32 bits does. "saturate" is sat32(sat32(dot) + bias).
+    # What a sum past `accumulator_bits` does. "saturate" is sat32(sat32(dot) + bias).
     accumulator: Literal["unbounded", "wrap", "saturate"] = _rule(
         "unbounded", "accumulator_overflow"
     )
@@ -115,13 +115,17 @@ class Rules:
     # How a 64-bit sum is rescaled in an operator that also rescales other values: like those, or
     # by a multiplier cut to 16 bits, with one rounding.
     wide_sums: Literal["alike", "q15"] = _rule("alike", "multiplier_precision")
+    # Drop the fraction wherever a rescale would round, so that `ties` has no effect. "floor" is
+    # what an arithmetic shift does, and "toward_zero" what C's cast and division do.
+    truncation: Literal["none", "floor", "toward_zero"] = _rule("none", "truncation")
+    # The width at which `accumulator` wraps or saturates. Many DSPs have 8 guard bits.
+    accumulator_bits: Literal[32, 40] = _rule(32, "accumulator_overflow")
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
-                raise QdspValueError(
-                    f"rule {name} is {getattr(self, name)!r}; use one of {', '.join(choices)}"
-                )
+                known = ", ".join(map(str, choices))
+                raise QdspValueError(f"rule {name} is {getattr(self, name)!r}; use one of {known}")
 
     def for_wide_sums(self) -> "Rules":
         """The rules that rescale a 64-bit sum."""
@@ -130,6 +134,13 @@ class Rules:
         cut: Any = "q15_float32_product" if self.multiplier == "q31_float32_product" else "q15"
         once = replace(self, left_shift="unbounded", rounding="single", ties="up")
         return replace(once, multiplier=cut, wide_sums="alike")
+
+    @property
+    def rounding_modes(self) -> tuple[str, str]:
+        """How the multiply rounds, and how a right shift does: a tie rule or a truncation."""
+        mode = self.ties if self.truncation == "none" else self.truncation
+        first, _, second = mode.partition("_then_")
+        return first, second or first
 
     @property
     def float_type(self) -> type[np.floating[Any]]:

@@ -16,7 +16,7 @@ from qdsp.planner.events import Event
 from qdsp.planner.layers import Node
 from qdsp.planner.multipliers import derive
 from qdsp.planner.probes import Accumulation
-from qdsp.registry import Resolution
+from qdsp.registry import Resolution, Rules
 from qdsp.tensor import Array
 
 # In these, what is shifted is largest in size at an end of each input's type.
@@ -38,11 +38,11 @@ class _Range:
     bits: int = 32
 
     @classmethod
-    def of_sums(cls, product: Convolution) -> "_Range":
+    def of_sums(cls, product: Convolution, rules: Rules) -> "_Range":
         """Of the dot products, both before and after the bias is added."""
         (low, high), biases = product.dot_range(), product.biases.astype(np.float64)
         ends = low + np.minimum(biases, 0), high + np.maximum(biases, 0)
-        return cls(product, *ends, 64 if product.wide else 32)
+        return cls(product, *ends, product.accumulator_bits(rules))
 
     @classmethod
     def shifted(cls, product: Convolution, shift: Array) -> "_Range":
@@ -81,7 +81,7 @@ class Prover:
     def accumulator(self) -> Proof | None:
         if self.accumulations:
             products = dict.fromkeys(note.product for note in self.accumulations)
-            return self._settled(list(map(_Range.of_sums, products)), "overflow")
+            return self._settled([_Range.of_sums(p, self._rules) for p in products], "overflow")
         for event in ("difference", "squares"):
             if self.events(event):
                 # Both grow with the distance from the zero point.
