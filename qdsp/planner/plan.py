@@ -32,9 +32,12 @@ class Computation:
         emit: Callable[..., None],
         *warnings: str,
         states: tuple[Tensor, ...] = (),
+        foldable: bool = True,
     ) -> None:
         self.outputs = outputs if isinstance(outputs, tuple) else (outputs,)
         self.emit, self.states = emit, states
+        # False for a constant that some target gets wrong, which must not be computed at load.
+        self.foldable = foldable
         # Sentences for a DeviceWarning on every target.
         self.warnings = warnings
 

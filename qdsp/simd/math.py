@@ -38,7 +38,7 @@ def rounding_doubling_high_mul(_typing: Any, left: Any, right: Any, nudge: Any) 
     return Vector(types.int32)(left, right, types.int64), emit
 
 
-def _c_function(name: str) -> Any:
+def libm_function(name: str) -> Any:
     """A function of the C library, from a tuple of vectors to one of the first's type."""
 
     def function(_typing: Any, vectors: Any) -> Any:
@@ -60,5 +60,5 @@ def _c_function(name: str) -> Any:
     return intrinsic(function)
 
 
-c_erf, c_exp, c_log, c_pow, c_tanh = map(_c_function, ("erf", "exp", "log", "pow", "tanh"))
-c_expm1, c_log1p = map(_c_function, ("expm1", "log1p"))
+c_erf, c_exp, c_log, c_pow, c_tanh = map(libm_function, ("erf", "exp", "log", "pow", "tanh"))
+c_expm1, c_log1p = map(libm_function, ("expm1", "log1p"))
