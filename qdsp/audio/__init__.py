@@ -1,0 +1,1 @@
+"""Sound files, the front ends that make features of them, and a model behind one."""
