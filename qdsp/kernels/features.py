@@ -198,8 +198,9 @@ def logarithm(x: Array, shift: int, table: Array, scale: int, highest: int, out:
 
 @njit(**KERNEL)
 def look_up_rows(x: Array, table: Array, out: Array) -> None:
-    """table[x] for the low 16 bits of 16 padded rows, without the padding."""
+    """table[x] for 16 padded rows, without the padding. Past the table, its last entry."""
     pitch, length = x.size // LANES, out.size // LANES
     for row in range(LANES):
         for i in range(0, length, LANES):
-            store(out, row * length + i, gather(table, load(x, row * pitch + i) & 0xFFFF))
+            index = minimum(load(x, row * pitch + i), table.size - 1)
+            store(out, row * length + i, gather(table, index))
