@@ -24,6 +24,10 @@ QUIRKS: dict[str, tuple[str, ...]] = {
     "wrapping_product": ("xa_nn_*_sym16s",),
     # Each row takes the result of the fourth row before it as its bias.
     "stale_bias": ("xa_nn_matXvec_*",),
+    # The search for the peak starts again after a sample of -32768.
+    "forgetful_peak": ("CUSTOM:SignalFftAutoScale",),
+    # A frame of zeros is shifted by 15 bits, not by 0.
+    "silence_shifts_15": ("CUSTOM:SignalFftAutoScale",),
 }
 
 IGNORED: dict[str, tuple[str, ...]] = {

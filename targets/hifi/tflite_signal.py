@@ -1,0 +1,54 @@
+"""The signal library in TFLite Micro's HiFi build, which replaces three of its kernels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qdsp.registry import Call, Options, Resolution, Rules
+from qdsp.registry.answers import Row
+
+from ..reference import tflite as reference
+from ..reference import tflite_signal
+from .tflite_calls import portable
+
+_FFT_LENGTHS = [2**bits for bits in range(5, 14)]
+
+
+def _rfft(call: Call, options: Options) -> Resolution:
+    if call["x"].dtype != np.int16:
+        return portable(call, options)
+    resolution = replace(
+        reference.resolve(call, options),
+        function="fft_real16x16",
+        evidence="not modelled",
+        note="qdsp computed kissfft in place of NatureDSP's FFT, so the result is approximate",
+    ).with_defect(
+        "this result is approximate: HiFi's int16 FFT rounds in a way that is not public, and "
+        "qdsp computed kissfft, so a board's features will differ, most in quiet bands"
+    )
+    if call["fft_length"] in _FFT_LENGTHS:
+        return resolution
+    return resolution.undefined(
+        f"HiFi has no FFT of length {call['fft_length']}, and does not check for that",
+        "use a power of two from 32 to 8192",
+    )
+
+
+def _auto_scale(_call: Call, _options: Options) -> Resolution:
+    """Its peak saturates, by the names of the instructions that find it."""
+    rules = Rules(quirks=frozenset({"silence_shifts_15"}))
+    return Resolution("TFLite Micro's Xtensa SignalFftAutoScale", "inferred", rules)
+
+
+def _square_root(call: Call, options: Options) -> Resolution:
+    """The same digit-by-digit method, in assembly."""
+    function = "TFLite Micro's Xtensa SignalFilterBankSquareRoot"
+    return replace(reference.resolve(call, options), function=function, evidence="read from source")
+
+
+ROWS: dict[str, Row] = {
+    **dict.fromkeys(tflite_signal.ROWS, portable),
+    "CUSTOM:SignalRfft": _rfft,
+    "CUSTOM:SignalFftAutoScale": _auto_scale,
+    "CUSTOM:SignalFilterBankSquareRoot": _square_root,
+}
