@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from qdsp.audio import micro_tables
+from qdsp.audio.sound import SAMPLE_RATES
 from qdsp.errors import QdspTypeError, require, whole_number
 from qdsp.kernels import features
 from qdsp.native.arguments import Buffer
@@ -19,7 +20,6 @@ from qdsp.planner.plan import Plan
 from qdsp.simd.vector import LANES
 from qdsp.tensor import Array
 
-SAMPLE_RATES = (1000, 384_000)
 _WINDOW_SAMPLES = (LANES, 1 << 15)
 _NOISE_BITS, _SNR_BITS = 14, 12
 _LARGEST_FEATURE = 65535
@@ -152,7 +152,9 @@ def _normalized(
         input_bits = int(settings.smoothing_bits) - correction
         curve = (settings.pcan_strength, settings.pcan_offset)
         gains = micro_tables.gain_table(*curve, gain_bits, input_bits)
-        plan.call(features.normalize_gain, out, noise, gains, gain_bits - correction - _SNR_BITS, out)
+        plan.call(
+            features.normalize_gain, out, noise, gains, gain_bits - correction - _SNR_BITS, out
+        )
     if settings.enable_log:
         scaled_log(plan, out, correction, 2 ** int(settings.scale_shift), _LARGEST_FEATURE, out)
     return out

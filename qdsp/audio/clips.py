@@ -1,0 +1,119 @@
+"""Many clips: finding them, and their invocations as one batch of samples."""
+
+import os
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qdsp.audio.chain import Chain
+from qdsp.audio.stages import window_count, windows_of
+from qdsp.errors import QdspError
+from qdsp.files import reading
+from qdsp.model.runner import Runner
+from qdsp.model.spool import Spool
+from qdsp.planner.events import add_counters
+from qdsp.registry import Backend
+from qdsp.tensor import Array, Shape, Tensor
+from qdsp.tensor_files.sources import _natural_order as natural_order
+from qdsp.text import counted
+
+
+def files_under(folder: Path, above: frozenset[str] = frozenset()) -> Iterator[Path]:
+    """At any depth, in natural order, without hidden files, and without following a loop."""
+    above |= {os.path.realpath(folder)}
+    with reading(folder):
+        entries = sorted(folder.iterdir(), key=natural_order)
+    for entry in entries:
+        if entry.name.startswith((".", "__MACOSX")):
+            continue
+        if not entry.is_dir():
+            yield entry
+        elif os.path.realpath(entry) not in above:
+            yield from files_under(entry, above)
+
+
+def summarized(notes: Mapping[str, Sequence[str]]) -> list[str]:
+    """One sentence for each phrase in the notes of any clip, which are keyed by its name."""
+    counts = Counter(phrase for phrases in notes.values() for phrase in phrases)
+    first = {phrase: name for name, phrases in reversed(list(notes.items())) for phrase in phrases}
+    others = {p: f" and {counted(n - 1, 'other clip')}" if n > 1 else "" for p, n in counts.items()}
+    return [f"{first[phrase]}{others[phrase]}: {phrase}." for phrase in counts]
+
+
+def until_error(blocks: Iterable[Array], errors: list[str]) -> Iterator[Array]:
+    """A clip's blocks. If it cannot be read they end early, and `errors` gets the reason."""
+    try:
+        yield from blocks
+    except QdspError as error:
+        errors.append(str(error))
+
+
+class ClipSamples:
+    """The model's input for every invocation of some clips, as an array that is read by slices.
+
+    Only the front end's rows are kept, in a temporary file if there are many.
+    """
+
+    def __init__(self, chain: Chain, backend: Backend) -> None:
+        (self._tensor,), self._chain, self._backend = chain.model.inputs, chain, backend
+        self.dtype, self.ndim = self._tensor.dtype, 1 + self._tensor.ndim
+        self._rows = Spool(Tensor((chain.frontend.channels,), self.dtype))
+        self._first_rows: list[int] = []
+        self._first_samples = [0]
+        self._counters: dict[Runner, list[int] | None] = {}
+
+    def append(self, path: Path, notes: list[str]) -> str | None:
+        """Add a clip's samples, or give the reason why it cannot be read."""
+        chain, first_row, errors = self._chain, self._rows.shape[0], list[str]()
+        rows, stages = chain.frontend.start(self._backend)
+        for block in until_error(chain.sound(path, notes), errors):
+            self._rows.append(rows(block))
+        if errors:
+            return errors[0]
+        for stage in stages:
+            before = self._counters.get(stage.runner)
+            self._counters[stage.runner] = add_counters(before, stage.counters)
+        count = window_count(self._rows.shape[0] - first_row, chain.rows, chain.hop)
+        self._first_rows.append(first_row)
+        self._first_samples.append(len(self) + count)
+        return None
+
+    def report(self) -> None:
+        """Warn of what the front end has met."""
+        for runner, counters in self._counters.items():
+            runner.executable.report(counters)
+
+    @property
+    def shape(self) -> Shape:
+        return (len(self), *self._tensor.shape)
+
+    @property
+    def restarts(self) -> list[int]:
+        """The samples before which a model's state starts afresh, since a new clip begins."""
+        return self._first_samples[1:-1]
+
+    def __len__(self) -> int:
+        return self._first_samples[-1]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+    def __getitem__(self, key: int | slice) -> Array:
+        span = range(len(self))[key]
+        if isinstance(span, int):
+            return np.asarray(self[span : span + 1][0])
+        assert span.step == 1
+        samples, position = np.empty((len(span), self._tensor.size), self.dtype), span.start
+        rows, hop = self._chain.rows, self._chain.hop
+        while position < span.stop:
+            clip = bisect_right(self._first_samples, position) - 1
+            count = min(span.stop, self._first_samples[clip + 1]) - position
+            first = self._first_rows[clip] + (position - self._first_samples[clip]) * hop
+            windows = windows_of(self._rows[first : first + (count - 1) * hop + rows], rows, hop)
+            samples[position - span.start :][:count] = windows.reshape(count, -1)
+            position += count
+        return samples.reshape(len(span), *self._tensor.shape)

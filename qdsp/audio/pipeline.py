@@ -1,0 +1,133 @@
+"""A model behind its front end, for whole clips and for live sound."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qdsp.audio.chain import Chain, Run, join, open_model
+from qdsp.audio.micro_frontend import MicroFrontend
+from qdsp.audio.sound import sound_blocks
+from qdsp.audio.stages import ModelStage
+from qdsp.errors import QdspTypeError, QdspWarning
+from qdsp.files import PathLike
+from qdsp.model.model import Model
+from qdsp.planner.events import warn
+from qdsp.registry import Backend, BackendLike
+from qdsp.registry.backend import current_backend
+from qdsp.tensor import Array
+
+_NO_SOUND = np.empty(0, np.int16)
+
+
+class AudioPipeline:
+    """From sound to a model's outputs, as a device computes them. Threads may share it.
+
+    model        a Model or its path, or a microWakeWord manifest, which also names the front end
+    frontend     a preprocessor model or its path, a MicroFrontend, "microwakeword", or None for a
+                 model that takes the samples themselves
+    step         samples between the rows of a preprocessor model; by default 20 ms
+    hop          rows between the windows of a model without state; by default 1. A model with
+                 state gets consecutive groups of rows. With no front end, a row is one sample
+    sample_rate  what a preprocessor model, or a model of samples, takes; by default 16000
+    pad          seconds of silence to add before and after each clip
+
+    `audio` is the path of a WAV or FLAC file, an int16 array, or floats in -1 to 1. A file is
+    converted to 16-bit mono at the pipeline's rate, with a QdspWarning that says what changed.
+    """
+
+    def __init__(
+        self,
+        model: Model | PathLike,
+        frontend: Model | PathLike | MicroFrontend | None = None,
+        *,
+        step: int | None = None,
+        hop: int | None = None,
+        sample_rate: int | None = None,
+        pad: float = 0,
+    ) -> None:
+        self._chain = join(*open_model(model), frontend, step, hop, sample_rate, pad)
+
+    @property
+    def model(self) -> Model:
+        return self._chain.model
+
+    @property
+    def sample_rate(self) -> int:
+        return self._chain.frontend.rate
+
+    def features(self, audio: PathLike | ArrayLike, backend: BackendLike = None) -> Array:
+        """What the front end gives, as [rows, channels] in the type of the model's input."""
+        notes: list[str] = []
+        rows, stages = self._chain.frontend.start(current_backend(backend))
+        blocks = self._chain.sound(audio, notes, at_least_once=False)
+        features = np.concatenate([rows(_NO_SOUND), *map(rows, blocks)])
+        _warn_of(audio, notes)
+        _report(stages)
+        return features
+
+    def run(self, audio: PathLike | ArrayLike, backend: BackendLike = None) -> Any:
+        """The outputs for a clip, from fresh state: [invocations, *shape], or a tuple of those.
+
+        A clip that is shorter than one invocation is filled up with silence.
+        """
+        notes: list[str] = []
+        run = Run(self._chain, current_backend(backend))
+        outputs = _outputs(run, self._chain.sound(audio, notes))
+        _warn_of(audio, notes)
+        return outputs
+
+    def stream(self, backend: BackendLike = None) -> "AudioStream":
+        """For live sound, from fresh state. Nothing is padded."""
+        return AudioStream(self._chain, current_backend(backend))
+
+    def __repr__(self) -> str:
+        chain = self._chain
+        behind = f" behind {chain.frontend.name}" if chain.frontend.name else ""
+        every = f"every {1000 * chain.seconds_per_hop:g} ms"
+        return f"<AudioPipeline {self.model.name!r}{behind}: {self.sample_rate} Hz, {every}>"
+
+
+class AudioStream:
+    """Made by `AudioPipeline.stream`. It keeps its own state, for one thread at a time."""
+
+    def __init__(self, chain: Chain, backend: Backend) -> None:
+        self._run, self._rate = Run(chain, backend), chain.frontend.rate
+
+    def feed(self, chunk: ArrayLike) -> Any:
+        """The outputs of the invocations that these samples complete, which may be none.
+
+        They are the same however the sound is cut into chunks.
+        """
+        if isinstance(chunk, str | os.PathLike | bytes | bytearray):
+            raise QdspTypeError(
+                f"chunk is {chunk!r:.40}; give an array, such as np.frombuffer(data, np.int16)"
+            )
+        # All of it is checked before any of it changes the state.
+        return _outputs(self._run, list(sound_blocks(chunk, self._rate, [])) or [_NO_SOUND])
+
+
+def chain_of(pipeline: AudioPipeline) -> Chain:
+    return pipeline._chain
+
+
+def _report(stages: Iterable[ModelStage]) -> None:
+    """Warn of what the models have met since the last report."""
+    for stage in stages:
+        counters, stage.counters = stage.counters, None
+        stage.runner.executable.report(counters)
+
+
+def _outputs(run: Run, blocks: Iterable[Array]) -> Any:
+    chunks: Iterator[list[Array]] = (chunk for block in blocks for chunk in run.outputs(block))
+    outputs = tuple(map(np.concatenate, zip(*chunks, strict=True)))
+    _report(run.stages)
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _warn_of(audio: Any, notes: list[str]) -> None:
+    if notes:
+        name = audio if isinstance(audio, str | os.PathLike) else "audio"
+        warn(f"{name}: {'; '.join(notes)}", QdspWarning)

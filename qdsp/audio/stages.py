@@ -1,0 +1,91 @@
+"""The stages that a stream of sound passes through. Each takes it in pieces of any size."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from qdsp.audio import micro_frontend
+from qdsp.audio.micro_frontend import MicroFrontend
+from qdsp.model.runner import Runner
+from qdsp.planner.events import add_counters
+from qdsp.simd.vector import LANES
+from qdsp.tensor import Array
+
+_CHUNK_BYTES = 1 << 20
+
+
+class Windows:
+    """Cuts a stream into windows of `size` items that start `hop` apart."""
+
+    def __init__(self, size: int, hop: int) -> None:
+        self.size, self.hop = size, hop
+        self._kept: Array | None = None
+        # Items still to pass over, when there are gaps between the windows.
+        self._gap = 0
+
+    def push(self, items: Array) -> tuple[Array, int]:
+        """The items from the next window on, and how many whole windows they hold."""
+        passed = min(self._gap, len(items))
+        items = items[passed:]
+        items = items if self._kept is None else np.concatenate([self._kept, items])
+        count = window_count(len(items), self.size, self.hop)
+        self._kept = items[count * self.hop :].copy()
+        self._gap += max(count * self.hop - len(items), 0) - passed
+        return items, count
+
+
+def window_count(items: int, size: int, hop: int) -> int:
+    return max((items - size) // hop + 1, 0)
+
+
+def windows_of(items: Array, size: int, hop: int) -> Array:
+    """A view of shape [window, size, ...]."""
+    shape = (window_count(len(items), size, hop), size, *items.shape[1:])
+    return as_strided(items, shape, (hop * items.strides[0], *items.strides), writeable=False)
+
+
+class ModelStage:
+    """Runs a model of one input on each window of a stream, from fresh state."""
+
+    def __init__(self, runner: Runner, size: int, hop: int) -> None:
+        self.runner = runner
+        self.counters: list[int] | None = None
+        self._windows, self._state = Windows(size, hop), runner.network.state.fresh()
+
+    def push(self, items: Array) -> Iterator[list[Array]]:
+        """The outputs, in at least one chunk, which may be empty."""
+        items, count = self._windows.push(items)
+        windows = windows_of(items, self._windows.size, self._windows.hop)
+        tensors = (*self.runner.network.graph.inputs, *self.runner.outputs)
+        size = max(_CHUNK_BYTES // sum(tensor.nbytes for tensor in tensors), 1)
+        for first in range(0, max(count, 1), size):
+            yield self.run(np.ascontiguousarray(windows[first : first + size]))
+
+    def run(self, samples: Array) -> list[Array]:
+        outputs, counters = self.runner(slice(0, len(samples)), [samples], self._state)
+        self.counters = add_counters(self.counters, counters)
+        return outputs
+
+
+class MicroStage:
+    """The micro frontend, from a fresh noise estimate."""
+
+    def __init__(self, settings: MicroFrontend, dtype: np.dtype[Any]) -> None:
+        self._settings, self._dtype = settings, dtype
+        self._executable = micro_frontend.executable_of(settings, dtype)
+        self._windows = Windows(*micro_frontend.window_and_step(settings))
+        self._estimate = micro_frontend.fresh_noise_estimate(settings)
+
+    def push(self, samples: Array) -> Array:
+        samples, count = self._windows.push(samples)
+        blocks = -(-count // LANES)
+        rows = np.empty((blocks * LANES, self._settings.num_channels), self._dtype)
+        if count:
+            size, hop = micro_frontend.samples_per_block(self._settings), LANES * self._windows.hop
+            padded = np.concatenate([samples, np.zeros(size, np.int16)])
+            sound = np.ascontiguousarray(windows_of(padded, size, hop)[:blocks])
+            frames = np.minimum(np.arange(count, 0, -LANES, dtype=np.int64), LANES)
+            self._executable.run([sound, frames, rows, self._estimate], blocks)
+        return rows[:count]
