@@ -19,6 +19,7 @@ SOUND_SUFFIXES = (".wav", ".wave", ".flac", ".aif", ".aiff", ".ogg", ".opus", ".
 SAMPLE_RATES = (1000, 384_000)
 FULL_SCALE = 32768
 BLOCK_SAMPLES = 1 << 17
+_CLIPPED = "samples past full scale were clipped"
 # How libsndfile logs a WAV file that ends before its header says it does.
 _CUT_SHORT = re.compile(r"^data : \d+ \(should be \d+\)", re.MULTILINE)
 
@@ -56,14 +57,15 @@ def _array_blocks(audio: Any) -> Iterator[Array]:
 def _file_blocks(path: Path, rate: int, notes: list[str]) -> Iterator[Array]:
     import soundfile
 
+    count = 0
     try:
         with reading(path), path.open("rb") as raw:
-            # It takes a descriptor as its own, and closes it even when it refuses the file.
-            with soundfile.SoundFile(os.dup(raw.fileno())) as file:
-                count = 0
-                for block in _converted(file, path, rate, notes):
-                    count += len(block)
-                    yield block
+            # libsndfile closes the descriptor that it is given, even when it refuses the file.
+            descriptor = os.dup(raw.fileno())
+        with soundfile.SoundFile(descriptor) as file:
+            for block in _converted(file, path, rate, notes):
+                count += len(block)
+                yield block
     except soundfile.LibsndfileError as error:
         reason = error.error_string.removeprefix("Error : ").rstrip(".")
         raise FormatError(f"{path} is no readable sound ({reason}); give WAV or FLAC") from None
@@ -113,9 +115,6 @@ def _resampled(blocks: Iterator[Array], source_rate: int, rate: int) -> Iterator
 
 def _to_16_bits(block: Array, notes: list[str]) -> Array:
     scaled = np.rint(block.astype(np.float64, copy=False) * FULL_SCALE)
-    if (
-        np.abs(scaled).max(initial=0) > FULL_SCALE
-        and (note := "loud samples were clipped") not in notes
-    ):
-        notes.append(note)
+    if np.abs(scaled).max(initial=0) > FULL_SCALE and _CLIPPED not in notes:
+        notes.append(_CLIPPED)
     return scaled.clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16)
