@@ -6,6 +6,9 @@ from .analysis.compare.results import Comparison as Comparison
 from .analysis.compare.results import load_report as load_report
 from .analysis.explain import explain as explain
 from .analysis.identify import identify as identify
+from .audio.micro_frontend import MicroFrontend as MicroFrontend
+from .audio.pipeline import AudioPipeline as AudioPipeline
+from .audio.pipeline import AudioStream as AudioStream
 from .errors import DeviceWarning as DeviceWarning
 from .errors import FileError as FileError
 from .errors import FormatError as FormatError

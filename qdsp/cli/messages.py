@@ -16,10 +16,12 @@ def say(message: str) -> None:
     print("qdsp:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def note_state(has_state: bool, independent: bool) -> None:
+def note_state(has_state: bool, independent: bool, is_sound: bool = False) -> None:
     """Which way the samples ran. State that leaks between them changes results in silence."""
     if has_state and independent:
         say("note: The model keeps state, and each sample started afresh.")
+    elif has_state and is_sound:
+        say("note: The model keeps state, and each clip ran as one stream from fresh state.")
     elif has_state:
         say(
             "note: The model keeps state, and the samples ran in order as one stream; "
