@@ -30,13 +30,13 @@ SCALAR_TYPES = {
 _FLOAT32 = np.finfo(np.float32)
 
 
-def _either(names: tuple[str, ...]) -> str:
+def either(names: tuple[str, ...]) -> str:
     return f"{', '.join(names[:-1])} or {names[-1]}" if len(names) > 1 else names[0]
 
 
 def check_type(name: str, tensor: Tensor, *allowed: str) -> None:
     if tensor.dtype.name not in allowed:
-        raise QdspTypeError(f"{name} has type {tensor.dtype}; give {_either(allowed)}")
+        raise QdspTypeError(f"{name} has type {tensor.dtype}; give {either(allowed)}")
 
 
 def check_rank(name: str, tensor: Tensor, axes: str) -> None:
@@ -98,7 +98,7 @@ def as_dtype(name: str, value: Any, *allowed: str) -> np.dtype[Any]:
         dtype = None
     if value is None or dtype is None or dtype.name not in allowed:
         raise QdspTypeError(
-            f"{name} is {value if dtype is None else dtype}; give {_either(allowed)}"
+            f"{name} is {value if dtype is None else dtype}; give {either(allowed)}"
         )
     return np.dtype(dtype.name)
 

@@ -12,6 +12,9 @@ Computation. Its annotations say what each argument must be:
 
 `| None` makes one optional. The keyword-only parameters `overload`, `output` and `outputs`
 receive the call's overload and the result tensors that a model file declares.
+
+A runtime often has unrelated kernels under one name, such as a quantized and a float32 ADD. So an
+operator can have further definitions, its *forms*, each for the output types that it names.
 """
 
 import inspect
@@ -50,6 +53,10 @@ class Operator:
         self._variadic = any(p.kind is p.VAR_POSITIONAL for p in declared)
         self._positional = sum(p.kind < p.KEYWORD_ONLY for p in declared)
         self.parameters = [_parameter(p) for p in declared if p.name not in self._injected]
+
+    def form_for(self, outputs: tuple[Tensor, ...]) -> "Operator":
+        """The definition for a layer with these outputs: one of the forms, or else this one."""
+        return _FORMS.get((self.name, outputs[0].dtype.name), self) if outputs else self
 
     def bind(
         self,
@@ -93,18 +100,26 @@ class Operator:
 
 
 OPERATORS: dict[str, Operator] = {}
+# By the operator's name and the type of its first output.
+_FORMS: dict[tuple[str, str], Operator] = {}
 
 
 def operator(
-    *names: str, runtime: Runtime = "executorch", moves_only: bool = False
+    *names: str, runtime: Runtime = "executorch", moves_only: bool = False, form: str = ""
 ) -> Callable[[Callable[..., Computation]], Operator]:
-    """Register a definition. `moves_only` says that no target can change its result."""
+    """Register a definition. `moves_only` says that no target can change its result.
+
+    With `form`, the name of a type, it serves only the layers whose output has that type.
+    """
 
     def register(define: Callable[..., Computation]) -> Operator:
-        for name in names:
-            assert name not in OPERATORS, f"{name} is defined twice"
-            OPERATORS[name] = Operator(name, runtime, define, moves_only)
-        return OPERATORS[names[0]]
+        table: dict[Any, Operator] = _FORMS if form else OPERATORS
+        made = [Operator(name, runtime, define, moves_only) for name in names]
+        for found in made:
+            key = (found.name, form) if form else found.name
+            assert key not in table, f"{key} is defined twice"
+            table[key] = found
+        return made[0]
 
     return register
 

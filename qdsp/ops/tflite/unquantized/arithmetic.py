@@ -1,0 +1,71 @@
+"""Arithmetic on pairs of values, with broadcasting. int32 wraps."""
+
+from typing import Any
+
+import numpy as np
+
+from qdsp.arith import tflite_float
+from qdsp.arith.float_math import Div
+from qdsp.arith.steps import Add, Cast, Multiply, Subtract
+from qdsp.native.arguments import Buffer
+from qdsp.ops.definition import Computation, Data, operator
+from qdsp.ops.tflite.unquantized.common import (
+    activation_limits,
+    broadcast_pair,
+    check_kernel,
+    ignored_activation,
+    pair_result,
+    pairwise,
+)
+from qdsp.planner.plan import Plan
+from qdsp.tensor import Tensor
+
+ZERO_DIVISOR = "divisor(s) are 0, on which TFLite Micro stops; qdsp divided by 1 there"
+
+
+def _define_with_activation(name: str, join: Any, dtype: str) -> None:
+    @operator(name, runtime="tflite", form=dtype, moves_only=dtype == "int32")
+    def arithmetic(
+        input1: Data, input2: Data, *, fused_activation_function: str, output: Tensor
+    ) -> Computation:
+        stage = (activation_limits(fused_activation_function, dtype),)
+        warnings = ignored_activation(fused_activation_function)
+        return pairwise(input1, input2, join, stage, output, *warnings)
+
+
+for _name, _join in {"ADD": Add(), "SUB": Subtract(), "MUL": Multiply()}.items():
+    _define_with_activation(_name, _join, "float32")
+    _define_with_activation(_name, _join, "int32")
+_define_with_activation("DIV", Div(), "float32")
+
+
+@operator("DIV", runtime="tflite", form="int32", moves_only=True)
+def integer_div(
+    input1: Data, input2: Data, *, fused_activation_function: str, output: Tensor
+) -> Computation:
+    """Rounds toward zero. In float64 the quotient of two int32 values truncates exactly."""
+    check_kernel(("int32",), input1=input1, input2=input2)
+    widen, limits = Cast(np.float64(0)), activation_limits(fused_activation_function, np.int32)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        left, right = broadcast_pair(plan, input1, input2)
+        nonzero = tflite_float.ReplaceZero(plan.event("domain", ZERO_DIVISOR))
+        plan.combine((left, (widen,)), (right, (nonzero, widen)), Div(), (limits,), out)
+
+    warnings = ignored_activation(fused_activation_function)
+    return Computation(pair_result(input1, input2, output, np.int32), emit, *warnings)
+
+
+@operator("SQUARED_DIFFERENCE", runtime="tflite", form="float32")
+def squared_difference(input1: Data, input2: Data, *, output: Tensor) -> Computation:
+    return pairwise(input1, input2, Subtract(), (tflite_float.Square(),), output)
+
+
+operator("SQUARED_DIFFERENCE", runtime="tflite", form="int32", moves_only=True)(
+    squared_difference.define
+)
+
+
+@operator("PRELU", runtime="tflite", form="float32")
+def prelu(x: Data, alpha: Data, *, output: Tensor) -> Computation:
+    return pairwise(x, alpha, tflite_float.Prelu(), (), output)

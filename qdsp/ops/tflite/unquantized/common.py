@@ -1,0 +1,84 @@
+"""What the unquantized operators share: type checks, fused activations and broadcasting."""
+
+from typing import Any
+
+import numpy as np
+
+from qdsp.arith.float_math import Limit
+from qdsp.arith.stage import Stage
+from qdsp.errors import UnsupportedError
+from qdsp.native.arguments import Buffer, Operand
+from qdsp.ops.checks import broadcast_shape, either
+from qdsp.planner.expressions import lanes, result, working
+from qdsp.planner.layout import broadcast
+from qdsp.planner.plan import Computation, Plan
+from qdsp.tensor import Shape, Tensor
+
+# TFLite Micro does not apply the other fused activations, TANH and SIGN_BIT.
+_RANGES = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+
+
+def check_kernel(types: tuple[str, ...], **tensors: Tensor | None) -> None:
+    """Refuse a tensor of a type for which TFLite Micro has no kernel."""
+    for name, tensor in tensors.items():
+        if tensor is not None and tensor.dtype.name not in types:
+            raise UnsupportedError(
+                f"{name} has type {tensor.dtype}, for which TFLite Micro has no kernel; convert "
+                f"the model so that it is {either(types)}"
+            )
+
+
+def check_floats(**tensors: Tensor | None) -> None:
+    for name, tensor in tensors.items():
+        if tensor is not None and tensor.value is not None and tensor.dtype.itemsize == 1:
+            raise UnsupportedError(
+                f"{name} has type {tensor.dtype} in a float32 layer, and TFLite Micro does not run "
+                "hybrid (dynamic range) models; convert with a representative dataset, or "
+                "without optimizations"
+            )
+    check_kernel(("float32",), **tensors)
+
+
+def declared(output: Tensor, shape: Shape, dtype: Any) -> Tensor:
+    """A result of `shape`, with any axes of length 1 where the file's `output` has them.
+
+    TFLite Micro never resizes a tensor, and converters are careless with such axes.
+    """
+    same = [size for size in shape if size != 1] == [size for size in output.shape if size != 1]
+    return result(output.shape if same else shape, dtype)
+
+
+def activation_limits(activation: str, dtype: Any = np.float32) -> Limit:
+    """The clamp of a fused activation. Even NONE has one, which makes an infinity finite."""
+    info = np.finfo(dtype) if np.dtype(dtype).kind == "f" else np.iinfo(dtype)
+    ends = np.clip(_RANGES.get(activation, (-np.inf, np.inf)), info.min, info.max)
+    return Limit(*ends.astype(dtype))
+
+
+def ignored_activation(activation: str) -> tuple[str, ...]:
+    if activation == "NONE" or activation in _RANGES:
+        return ()
+    return (f"TFLite Micro ignores the fused activation {activation}, and so does this result",)
+
+
+def broadcast_pair(plan: Plan, a: Tensor, b: Tensor) -> list[Operand]:
+    """Both operands at the shape of their result, in the type that the target computes in."""
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    return [lanes(broadcast(plan, working(plan, tensor), shape)) for tensor in (a, b)]
+
+
+def pair_result(a: Tensor, b: Tensor, output: Tensor, dtype: Any) -> Tensor:
+    return declared(output, broadcast_shape(input1=a, input2=b), dtype)
+
+
+def pairwise(
+    a: Tensor, b: Tensor, join: Any, stage: Stage, output: Tensor, *warnings: str
+) -> Computation:
+    """stage(join(a, b)), with broadcasting. Both have the type of `output`."""
+    check_kernel((output.dtype.name,), input1=a, input2=b)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        left, right = broadcast_pair(plan, a, b)
+        plan.combine((left, ()), (right, ()), join, stage, lanes(out))
+
+    return Computation(pair_result(a, b, output, output.dtype), emit, *warnings)
