@@ -108,3 +108,11 @@ class KeepLess(NamedTuple):
 
     def apply(self, best: Vec, x: Vec) -> Vec:
         return where(x < best, x, best)
+
+
+@step
+class BroadcastSize(NamedTuple):
+    """The length to which two axes broadcast."""
+
+    def apply(self, left: Vec, right: Vec) -> Vec:
+        return where(left == 1, right, left)
