@@ -88,7 +88,7 @@ Approximation = Callable[[Array, float, Rules], Array]
 _NEGATIVE = "value(s) are negative, on which the runtime fails; qdsp gave the type's maximum"
 
 
-def _curve(
+def tabulated(
     x: Tensor, output: Tensor, real: Callable[[Array], Array], fixed: Approximation
 ) -> Computation:
     (scale, zero_point), (output_scale, output_zero) = alike(x=x, output=output)
@@ -113,15 +113,15 @@ def _sigmoid(x: Array) -> Array:
 @operator("LOGISTIC", runtime="tflite")
 def logistic(x: Data, *, output: Tensor) -> Computation:
     if x.dtype == np.int8:
-        return _curve(x, output, _sigmoid, lookup_tables.logistic_int8)
-    return _curve(x, output, _sigmoid, lookup_tables.logistic_int16)
+        return tabulated(x, output, _sigmoid, lookup_tables.logistic_int8)
+    return tabulated(x, output, _sigmoid, lookup_tables.logistic_int16)
 
 
 @operator("TANH", runtime="tflite")
 def tanh(x: Data, *, output: Tensor) -> Computation:
     if x.dtype == np.int8:
-        return _curve(x, output, np.tanh, lookup_tables.tanh_int8)
-    return _curve(x, output, np.tanh, lookup_tables.tanh_int16)
+        return tabulated(x, output, np.tanh, lookup_tables.tanh_int8)
+    return tabulated(x, output, np.tanh, lookup_tables.tanh_int16)
 
 
 @operator("HARD_SWISH", runtime="tflite")
@@ -132,7 +132,7 @@ def hard_swish(x: Data, *, output: Tensor) -> Computation:
     def fixed(centered: Array, scale: float, rules: Rules) -> Array:
         return lookup_tables.hard_swish_int8(centered, scale, output_scale, rules) + output_zero
 
-    return _curve(x, output, lambda v: v * np.clip(v + 3, 0, 6) / 6, fixed)
+    return tabulated(x, output, lambda v: v * np.clip(v + 3, 0, 6) / 6, fixed)
 
 
 @operator("RSQRT", runtime="tflite")
@@ -143,7 +143,7 @@ def rsqrt(x: Data, *, output: Tensor) -> Computation:
     def fixed(centered: Array, scale: float, rules: Rules) -> Array:
         return lookup_tables.rsqrt(centered, scale, output_scale, rules) + output_zero
 
-    curve = _curve(x, output, lambda v: np.maximum(v, 1e-200) ** -0.5, fixed)
+    curve = tabulated(x, output, lambda v: np.maximum(v, 1e-200) ** -0.5, fixed)
 
     def emit(plan: Plan, out: Buffer) -> None:
         negative = CountOutside(0, INT32_MAX, plan.event("domain", _NEGATIVE))

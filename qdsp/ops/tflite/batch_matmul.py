@@ -23,13 +23,7 @@ from qdsp.tensor import Array, Shape, Tensor
 @operator("BATCH_MATMUL", runtime="tflite")
 def batch_matmul(x: Data, y: Data, *, adj_x: bool, adj_y: bool, output: Tensor) -> Computation:
     (x_scale, x_zero), (y_scale, y_zero), (scale, _) = alike(x=x, y=y, output=output)
-    check_rank("x", x, "..., rows, depth")
-    check_rank("y", y, "..., depth, columns")
-    rows, depth = x.shape[:-3:-1] if adj_x else x.shape[-2:]
-    columns, y_depth = y.shape[-2:] if adj_y else y.shape[:-3:-1]
-    require(depth == y_depth > 0, f"x is {x.shape} and y is {y.shape}; give them the same depth")
-    batches = {"the batch of x": x.shape[:-2], "the batch of y": y.shape[:-2]}
-    batch = broadcast_shape(**{name: Tensor(shape, x.dtype) for name, shape in batches.items()})
+    batch, rows, depth, columns = matmul_sizes(x, y, adj_x, adj_y)
     count = math.prod(batch)
     # One matrix on the right serves the rows of the whole batch.
     groups, height = (1, count * rows) if y.size == depth * columns else (count, rows)
@@ -42,9 +36,9 @@ def batch_matmul(x: Data, y: Data, *, adj_x: bool, adj_y: bool, output: Tensor) 
         return array.reshape(height, groups, columns).swapaxes(0, 1)
 
     def emit(plan: Plan, out: Buffer) -> None:
-        left = _depth_last(plan, plan[x], adj_x, batch).reshape((groups, height, depth))
+        left = depth_last(plan, plan[x], adj_x, batch).reshape((groups, height, depth))
         left = transposed(plan, left, 1, 0, 2).reshape((1, height, 1, groups * depth))
-        right = _depth_last(plan, plan[y], not adj_y, batch if groups > 1 else y.shape[:-2])
+        right = depth_last(plan, plan[y], not adj_y, batch if groups > 1 else y.shape[:-2])
         operands = (left, x_zero, right.reshape((groups * columns, 1, 1, depth)), y_zero)
         product = Convolution(*operands, None, Window((height, 1)), wide=x.dtype == np.int16)
         results = plan.scratch(product.shape, out.dtype)
@@ -55,7 +49,19 @@ def batch_matmul(x: Data, y: Data, *, adj_x: bool, adj_y: bool, output: Tensor) 
     return Computation(Tensor((*batch, rows, columns), x.dtype), emit)
 
 
-def _depth_last(plan: Plan, matrices: Operand, swap: bool, batch: Shape) -> Operand:
+def matmul_sizes(x: Tensor, y: Tensor, adj_x: bool, adj_y: bool) -> tuple[Shape, int, int, int]:
+    """The batch axes of the result, then the rows, depth and columns of each product."""
+    check_rank("x", x, "..., rows, depth")
+    check_rank("y", y, "..., depth, columns")
+    rows, depth = x.shape[:-3:-1] if adj_x else x.shape[-2:]
+    columns, y_depth = y.shape[-2:] if adj_y else y.shape[:-3:-1]
+    require(depth == y_depth > 0, f"x is {x.shape} and y is {y.shape}; give them the same depth")
+    batches = {"the batch of x": x.shape[:-2], "the batch of y": y.shape[:-2]}
+    batch = broadcast_shape(**{name: Tensor(shape, x.dtype) for name, shape in batches.items()})
+    return batch, rows, depth, columns
+
+
+def depth_last(plan: Plan, matrices: Operand, swap: bool, batch: Shape) -> Operand:
     def view(array: Array) -> Array:
         turned = array.swapaxes(-1, -2) if swap else array
         return np.broadcast_to(turned, (*batch, *turned.shape[-2:]))

@@ -15,6 +15,7 @@ from qdsp.ops.tflite.common import (
     place_window,
     weight_scales,
 )
+from qdsp.ops.tflite.unquantized.weighted import FloatLayer
 from qdsp.planner.accumulate import accumulate
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.layout import transposed
@@ -49,7 +50,7 @@ def _conv_2d(
         0 < depth <= channels and channels % depth == 0 and outputs % (channels // depth) == 0,
         f"filter has shape {filter.shape}, which does not fit {channels} input channels",
     )
-    layer = WeightedLayer(input, filter, bias, output, fused_activation_function, axis=0)
+    layer = weighted_layer(input, filter, bias, output, fused_activation_function, axis=0)
     return layer.computation((input.shape[0], *window.out, outputs), input.shape, window)
 
 
@@ -77,7 +78,7 @@ def _depthwise_conv_2d(
         f"filter has shape {filter.shape}; give [1, height, width, {outputs}], for "
         f"{input.shape[3]} input channels and a depth_multiplier of {depth_multiplier}",
     )
-    layer = WeightedLayer(input, filter, bias, output, fused_activation_function, axis=3)
+    layer = weighted_layer(input, filter, bias, output, fused_activation_function, axis=3)
     return layer.computation((input.shape[0], *window.out, outputs), input.shape, window)
 
 
@@ -87,6 +88,20 @@ def _window(input: Tensor, filter: Tensor, padding: str, *steps: int) -> Window:
     check_rank("filter", filter, "outputs, height, width, channels")
     kernel = (filter.shape[1], filter.shape[2])
     return place_window(input, kernel, (steps[0], steps[1]), padding, (steps[2], steps[3]))
+
+
+def weighted_layer(
+    x: Tensor,
+    filter: Tensor,
+    bias: Tensor | None,
+    y: Tensor,
+    activation: str,
+    axis: int,
+    weight_zero: int = 0,
+) -> "FloatLayer | WeightedLayer":
+    if y.dtype == np.float32:
+        return FloatLayer(x, filter, bias, activation, axis)
+    return WeightedLayer(x, filter, bias, y, activation, axis, weight_zero)
 
 
 class WeightedLayer:

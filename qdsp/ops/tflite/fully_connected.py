@@ -8,7 +8,7 @@ from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.common import (
     quantization,
 )
-from qdsp.ops.tflite.conv import WeightedLayer
+from qdsp.ops.tflite.conv import weighted_layer
 from qdsp.planner.windows import Window
 from qdsp.tensor import Tensor
 
@@ -37,6 +37,6 @@ def _fully_connected(
     # Where the filter is another layer's output, it has a zero point, and only this kernel uses it.
     offset = filter.zero_point and input.dtype == np.int8
     weight_zero = quantization("filter", filter, "int8")[1] if offset else 0
-    layer = WeightedLayer(input, filter, bias, output, fused_activation_function, 0, weight_zero)
+    layer = weighted_layer(input, filter, bias, output, fused_activation_function, 0, weight_zero)
     shape = output.shape if fits else (rows, outputs)
     return layer.computation(shape, (1, rows, 1, depth), Window((rows, 1)))

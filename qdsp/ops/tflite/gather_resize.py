@@ -3,12 +3,13 @@
 import numpy as np
 
 from qdsp.arith.steps import Add, Cast, Center, Multiply
-from qdsp.errors import UnsupportedError, require
+from qdsp.errors import require
 from qdsp.limits import MAX_COMPUTED_BYTES
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import as_axis, check_range, check_rank, check_type
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.tflite.common import margins, quantization
+from qdsp.ops.tflite.gather_nd import batched_gather
 from qdsp.ops.tflite.reshape_slice import unscaled
 from qdsp.planner.layout import broadcast, copy, take
 from qdsp.planner.plan import Plan
@@ -22,7 +23,7 @@ _SUBPIXELS = 1024
 _BYTES_PER_VALUE = 48
 
 
-def _take(plan: Plan, x: Operand, indices: Operand, axis: int) -> Buffer:
+def taken(plan: Plan, x: Operand, indices: Operand, axis: int) -> Buffer:
     """`take` into scratch, with flat indices."""
     out = plan.scratch((*x.shape[:axis], indices.size, *x.shape[axis + 1 :]), x.dtype)
     take(plan, x, axis, indices, out)
@@ -35,7 +36,7 @@ def _picked(x: Tensor, indices: dict[int, Array], output: Tensor) -> Computation
     def emit(plan: Plan, out: Buffer) -> None:
         values = plan[x]
         for axis, chosen in indices.items():
-            values = _take(plan, values, chosen, axis)
+            values = taken(plan, values, chosen, axis)
         copy(plan, values, out)
 
     shape = tuple(len(indices[k]) if k in indices else n for k, n in enumerate(x.shape))
@@ -47,7 +48,7 @@ def gather_along(
     table: Data, indices: Data, *, axis: int, batch_dims: int, output: Tensor
 ) -> Computation:
     if batch_dims:
-        raise UnsupportedError(f"batch_dims is {batch_dims}; export a gather without it")
+        return batched_gather(table, indices, axis, batch_dims)
     require(table.ndim and table.size, f"table has shape {table.shape}; give it axes and values")
     check_type("indices", indices, "int32")
     axis = as_axis("axis", axis, table.ndim)
@@ -73,7 +74,7 @@ def mirror_pad(x: Data, paddings: Tensor, *, mode: str, output: Tensor) -> Compu
     return _picked(x, indices, output)
 
 
-def _resized_shape(x: Tensor, size: Ints, output: Tensor, both_modes: bool) -> Shape:
+def resized_shape(x: Tensor, size: Ints, output: Tensor, both_modes: bool) -> Shape:
     check_rank("x", x, "batch, height, width, channels")
     require(x.size and output.size, f"x is {x.shape} and the output {output.shape}; give values")
     require(not both_modes, "align_corners and half_pixel_centers are both set; set one at most")
@@ -82,7 +83,7 @@ def _resized_shape(x: Tensor, size: Ints, output: Tensor, both_modes: bool) -> S
     return shape
 
 
-def _step(old: int, new: int, align_corners: bool) -> tuple[int, int]:
+def pixel_step(old: int, new: int, align_corners: bool) -> tuple[int, int]:
     """The distance between output pixels, as a fraction of input pixels."""
     return (old - 1, new - 1) if align_corners and new > 1 else (old, new)
 
@@ -91,10 +92,10 @@ def _step(old: int, new: int, align_corners: bool) -> tuple[int, int]:
 def resize_nearest(
     x: Data, size: Ints, *, align_corners: bool, half_pixel_centers: bool, output: Tensor
 ) -> Computation:
-    shape = _resized_shape(x, size, output, align_corners and half_pixel_centers)
+    shape = resized_shape(x, size, output, align_corners and half_pixel_centers)
 
     def nearest(axis: int) -> Array:
-        span, count = np.array(_step(x.shape[axis], shape[axis], align_corners), np.float32)
+        span, count = np.array(pixel_step(x.shape[axis], shape[axis], align_corners), np.float32)
         places = (np.arange(shape[axis], dtype=np.float32) + half_pixel_centers / 2) * (
             span / count
         )
@@ -109,7 +110,7 @@ def resize_bilinear(
     x: Data, size: Ints, *, align_corners: bool, half_pixel_centers: bool, output: Tensor
 ) -> Computation:
     _, zero_point = quantization("x", x, "int8")
-    shape = _resized_shape(x, size, output, align_corners and half_pixel_centers)
+    shape = resized_shape(x, size, output, align_corners and half_pixel_centers)
 
     largest = max(x.size, output.size, x.size // x.shape[1] * shape[1])
     limit = MAX_COMPUTED_BYTES // _BYTES_PER_VALUE
@@ -117,7 +118,7 @@ def resize_bilinear(
 
     def places(axis: int, real: bool) -> tuple[Array, int]:
         """Where each output pixel lies in the input, and the number of those units in a pixel."""
-        span, count = _step(x.shape[axis], shape[axis], align_corners)
+        span, count = pixel_step(x.shape[axis], shape[axis], align_corners)
         unit = 2 * count if real else _SUBPIXELS
         step = (span * unit + count // 2) // count
         return np.arange(shape[axis]) * step + half_pixel_centers * (step // 2 - unit // 2), unit
@@ -138,7 +139,7 @@ def _interpolate(plan: Plan, x: Buffer, axis: int, places: Array, unit: int) -> 
     below, share = np.divmod(np.clip(places, 0, (x.shape[axis] - 1) * unit), unit)
     parts = []
     for cells, weights in ((below, unit - share), (below + (share > 0), share)):
-        values = _take(plan, x, cells, axis)
+        values = taken(plan, x, cells, axis)
         spread = broadcast(
             plan, weights.reshape(-1, *[1] * (len(x.shape) - axis - 1)), values.shape
         )

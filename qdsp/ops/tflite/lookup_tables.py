@@ -45,7 +45,7 @@ def _multiplier(real: float) -> tuple[int, int]:
     return int(mantissa), int(shift)
 
 
-def _requantize(x: Array, mantissa: Any, shift: Any, rules: Rules) -> Array:
+def requantized(x: Array, mantissa: Any, shift: Any, rules: Rules) -> Array:
     """x * mantissa * 2^(shift - 31), rounded once or twice as the build does."""
     once = rules.rounding == "single"
     return (requantize_single_rounding if once else requantize_double_rounding)(x, mantissa, shift)
@@ -97,7 +97,7 @@ def _sampled(function: Callable[[Array], Array], low: float, high: float) -> Arr
 def softmax_exps_int16(scale: float, rules: Rules) -> Array:
     """exp(-scale * d) in Q0.15 for d from 0 to 65535. It never falls below exp(-10)."""
     mantissa, shift = _multiplier(min(scale / (10 / 65535), 2**30))
-    x = _requantize(-np.arange(2**16), mantissa, shift, rules)
+    x = requantized(-np.arange(2**16), mantissa, shift, rules)
     return interpolate(_sampled(np.exp, -10, 0), np.clip(x + 65535, 0, 65535)).astype(np.int16)
 
 
@@ -193,10 +193,10 @@ def _inverse_root(x: Array) -> tuple[Array, Array]:
 def rsqrt(centered: Array, scale: float, output_scale: float, rules: Rules) -> Array:
     """Without the output's zero point. From 0 down it gives more than any output can hold."""
     mantissa, shift = _inverse_root(np.maximum(centered, 1))
-    root = _requantize(np.ones_like(centered), mantissa, shift + 20, rules)
+    root = requantized(np.ones_like(centered), mantissa, shift + 20, rules)
     factor, exponent = _multiplier(1 / (math.sqrt(scale) * output_scale))
     exponent = min(max(exponent - 20, -31), 10)
-    return np.where(centered > 0, _requantize(root, factor, exponent, rules), INT32_MAX)
+    return np.where(centered > 0, requantized(root, factor, exponent, rules), INT32_MAX)
 
 
 def _q15_multiplier(scale: Scale, rules: Rules) -> tuple[int, int]:

@@ -85,7 +85,7 @@ def lstm(
     steps, batch, _ = (x.shape[axis] for axis in axes)
     check_range("the number of time steps", steps, 0, MAX_UNROLLED)
     inputs = dict(enumerate((x, *rest)))
-    _check_variant(inputs, fused_activation_function)
+    check_variant(inputs, fused_activation_function)
     layer = _layer(inputs, batch, cell_clip)
     cells = layer.hidden.shape[1]
 
@@ -99,7 +99,7 @@ def lstm(
     return Computation(Tensor((*x.shape[:2], cells), x.dtype), emit, *warnings)
 
 
-def _check_variant(inputs: dict[int, Tensor | None], activation: str) -> None:
+def check_variant(inputs: dict[int, Tensor | None], activation: str) -> None:
     require(len(inputs) in (20, 24), f"it has {len(inputs)} inputs; give 24")
     found = [name for name, slots in _VARIANTS.items() if any(map(inputs.get, slots))]
     found += [] if inputs[1] else ["coupled gates"]

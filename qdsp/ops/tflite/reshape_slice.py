@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from qdsp.errors import QdspValueError, require
-from qdsp.ops.checks import as_axis, check_range
+from qdsp.ops.checks import as_axis, check_range, integers
 from qdsp.ops.definition import Computation, Data, Ints, operator
+from qdsp.ops.tflite.dynamic_slice import slice_at
 from qdsp.planner.layout import View, copy, shape_of
 from qdsp.planner.plan import Plan
 from qdsp.tensor import Shape, Tensor
@@ -82,7 +83,10 @@ def reverse(x: Data, axes: Ints, *, output: Tensor) -> Computation:
 
 
 @operator("SLICE", runtime="tflite", moves_only=True)
-def plain_slice(x: Data, begin: Ints, size: Ints, *, output: Tensor) -> Computation:
+def plain_slice(x: Data, starts: Data, sizes: Data, *, output: Tensor) -> Computation:
+    if starts.value is None or sizes.value is None:
+        return slice_at(x, starts, output)
+    begin, size = (tuple(integers("begin or size", t).ravel().tolist()) for t in (starts, sizes))
     require(
         len(begin) == len(size) == x.ndim,
         f"begin is {begin} and size is {size}; give {x.ndim} values each, one per axis",

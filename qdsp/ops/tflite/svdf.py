@@ -38,7 +38,7 @@ def svdf(
     time_scale, _ = quantization("time_weights", time_weights)
     state_scale, state_zero = quantization("state", state, time_weights.dtype.name)
     output_scale, output_zero = quantization("the output", output, "int8")
-    batch, units, memory = _sizes(x, feature_weights, time_weights, state, rank)
+    batch, units, memory = svdf_sizes(x, feature_weights, time_weights, state, rank)
     if bias is not None:
         check_type("bias", bias, "int32")
         check_shape("bias", bias, (units,), "one per unit")
@@ -60,7 +60,7 @@ def svdf(
     return Computation(Tensor((batch, units), output.dtype), emit)
 
 
-def _sizes(
+def svdf_sizes(
     x: Tensor, feature_weights: Tensor, time_weights: Tensor, state: Tensor, rank: int
 ) -> tuple[int, int, int]:
     check_rank("x", x, "batch, features")

@@ -10,7 +10,7 @@ import numpy as np
 
 from qdsp.errors import require
 from qdsp.limits import MAX_TENSOR_BYTES
-from qdsp.native.arguments import Buffer
+from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import check_range, check_rank, check_shape, constant, integers
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.common import (
@@ -22,7 +22,7 @@ from qdsp.ops.tflite.common import (
 )
 from qdsp.planner.accumulate import accumulate
 from qdsp.planner.convolution import Convolution
-from qdsp.planner.layout import copy, rearranged
+from qdsp.planner.layout import copy, fill, rearranged
 from qdsp.planner.plan import Plan
 from qdsp.planner.probes import Arrangement
 from qdsp.planner.windows import Pair, Window
@@ -45,46 +45,72 @@ def transpose_conv(
 ) -> Computation:
     """Like TFLite Micro, this goes by the declared output and never reads `output_shape`."""
     (scale, zero_point), (output_scale, output_zero) = alike(input=input, output=output)
-    _check_operands(input, filter, output)
+    check_supported("filter", filter, "int8")
+    phases = Phases(input, filter, output, (stride_h, stride_w), padding)
     weights, scales = constant("filter", filter), weight_scales("filter", filter, 0)
     biases = _biases(bias, input, len(weights))
     ends = activation_range(fused_activation_function, output)
-    kernel, stride = (filter.shape[1], filter.shape[2]), (stride_h, stride_w)
-    top, left = place_window(output, kernel, stride, padding).before
-    batch, height, width, filters = output.shape
-    taps = _divided(kernel, stride)
-    positions = _divided((top + height, left + width), stride)
-    window = Window(positions, taps, before=(taps[0] - 1, taps[1] - 1))
-    window.check_size(input.shape)
-    phases = stride_h * stride_w
-    largest = max(batch * math.prod(positions), math.prod(taps) * input.shape[3])
-    require(largest * phases * filters <= MAX_TENSOR_BYTES, f"the stride is {stride}; give less")
-    grid = (batch, *positions, *stride, filters)
-    canvas = (batch, positions[0] * stride_h, positions[1] * stride_w, filters)
-
-    def interleave(array: Array) -> Array:
-        return array.reshape(grid).swapaxes(2, 3)
-
-    def crop(array: Array) -> Array:
-        return array.reshape(canvas)[:, top : top + height, left : left + width]
 
     def emit(plan: Plan, out: Buffer) -> None:
-        each = np.resize(scales, phases * filters)
+        each = np.resize(scales, phases.count * len(weights))
         to = Rescale(Scale(scale, each, output_scale), output_zero, *ends)
-        operands = (plan[input], zero_point, _by_phase(weights, taps, stride), 0)
+        operands = (plan[input], zero_point, phases.filters(plan, weights), 0)
         product = Convolution(
-            *operands, np.tile(biases, phases), window, wide=out.dtype == np.int16
+            *operands, np.tile(biases, phases.count), phases.window, wide=out.dtype == np.int16
         )
         results = plan.scratch(product.shape, out.dtype)
         accumulate(plan, product, to, results)
-        copy(plan, rearranged(plan, results, interleave), out, crop)
-        plan.notes.append(Arrangement(lambda array: crop(interleave(array))))
+        phases.interleave(plan, results, out)
 
     return Computation(Tensor(output.shape, input.dtype), emit)
 
 
+class Phases:
+    """The ordinary convolution that stands for a transposed one."""
+
+    def __init__(self, x: Tensor, filter: Tensor, y: Tensor, stride: Pair, padding: str) -> None:
+        _check_operands(x, filter, y)
+        kernel = (filter.shape[1], filter.shape[2])
+        top, left = place_window(y, kernel, stride, padding).before
+        batch, height, width, filters = y.shape
+        taps = _divided(kernel, stride)
+        positions = _divided((top + height, left + width), stride)
+        self.window = Window(positions, taps, before=(taps[0] - 1, taps[1] - 1))
+        self.window.check_size(x.shape)
+        self.count, self._stride = math.prod(stride), stride
+        largest = max(batch * math.prod(positions), math.prod(taps) * x.shape[3])
+        size = largest * self.count * filters
+        require(size <= MAX_TENSOR_BYTES, f"the stride is {stride}; give less")
+        self._grid = (batch, *positions, *stride, filters)
+        self._canvas = (batch, positions[0] * stride[0], positions[1] * stride[1], filters)
+        self._inside = np.s_[:, top : top + height, left : left + width]
+
+    def filters(self, plan: Plan, weights: Operand) -> Operand:
+        """[row phase, column phase, filter] flattened, the taps in reverse, then the channel."""
+        (filters, height, width, channels), taps = weights.shape, self.window.kernel
+        down, across = self._stride
+        shape = (filters, taps[0] * down, taps[1] * across, channels)
+        padded = plan.derived(weights, shape, weights.dtype)
+        fill(plan, padded, 0)
+        copy(plan, weights, padded, into=lambda array: array[:, :height, :width])
+        split = padded.reshape((filters, taps[0], down, taps[1], across, channels))
+        ordered = rearranged(plan, split, lambda a: a[:, ::-1, :, ::-1].transpose(2, 4, 0, 1, 3, 5))
+        return ordered.reshape((self.count * filters, *taps, channels))
+
+    def interleave(self, plan: Plan, results: Buffer, out: Buffer) -> None:
+        """Put each phase of the convolution's results at its pixels of the output."""
+
+        def spread(array: Array) -> Array:
+            return array.reshape(self._grid).swapaxes(2, 3)
+
+        def crop(array: Array) -> Array:
+            return array.reshape(self._canvas)[self._inside]
+
+        copy(plan, rearranged(plan, results, spread), out, crop)
+        plan.notes.append(Arrangement(lambda array: crop(spread(array))))
+
+
 def _check_operands(x: Tensor, weight: Tensor, output: Tensor) -> None:
-    check_supported("filter", weight, "int8")
     for name, tensor in {"input": x, "output": output}.items():
         check_rank(name, tensor, "batch, height, width, channels")
     check_rank("filter", weight, "filters, height, width, channels")
@@ -106,13 +132,3 @@ def _biases(bias: Tensor | None, x: Tensor, filters: int) -> Array:
 
 def _divided(sizes: Pair, stride: Pair) -> Pair:
     return -(-sizes[0] // stride[0]), -(-sizes[1] // stride[1])
-
-
-def _by_phase(weights: Array, taps: Pair, stride: Pair) -> Array:
-    """[row phase, column phase, filter] flattened, then the taps in reverse, then the channel."""
-    filters, height, width, channels = weights.shape
-    padded = np.zeros((filters, taps[0] * stride[0], taps[1] * stride[1], channels), weights.dtype)
-    padded[:, :height, :width] = weights
-    split = padded.reshape(filters, taps[0], stride[0], taps[1], stride[1], channels)
-    ordered = split[:, ::-1, :, ::-1].transpose(2, 4, 0, 1, 3, 5)
-    return np.ascontiguousarray(ordered).reshape(-1, *taps, channels)
