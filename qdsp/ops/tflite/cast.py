@@ -27,7 +27,9 @@ def cast(x: Data, *, output: Tensor) -> Computation:
             mapped(plan, plan[x], (), out)
             return
         limits, register = np.iinfo(out.dtype), 2.0**63 if out.dtype == np.uint32 else 2.0**31
-        step = Truncate(limits.min - 1.0, limits.max + 1.0, register, plan.event("domain", _OUTSIDE))
+        step = Truncate(
+            limits.min - 1.0, limits.max + 1.0, register, plan.event("domain", _OUTSIDE)
+        )
         mapped(plan, plan[x], (step,), out)
 
     return Computation(declared(output, x.shape, output.dtype), emit)

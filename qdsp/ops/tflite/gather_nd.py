@@ -64,7 +64,9 @@ def batched_gather(table: Tensor, indices: Tensor, axis: int, batch_dims: int) -
         with each_row(plan, sources, out.reshape(by_batch(out).shape)) as (x, chosen, taken):
             take(plan, x, axis - shared, chosen, taken)
 
-    return Computation(result((*table.shape[:axis], *own, *table.shape[axis + 1 :]), table.dtype), emit)
+    return Computation(
+        result((*table.shape[:axis], *own, *table.shape[axis + 1 :]), table.dtype), emit
+    )
 
 
 @operator("EMBEDDING_LOOKUP", runtime="tflite", moves_only=True)
