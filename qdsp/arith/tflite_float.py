@@ -9,7 +9,7 @@ import numpy as np
 
 from qdsp.arith.stage import Position, step
 from qdsp.arith.steps import count_lanes
-from qdsp.simd.math import c_exp
+from qdsp.simd.math import c_exp, c_expm1
 from qdsp.simd.vector import Vec, cast, floor, where
 
 
@@ -20,6 +20,12 @@ class Logistic(NamedTuple):
     def apply(self, x: Vec, _at: Position) -> Vec:
         power = c_exp((where(x < -9.0, x, 0.0 - x),))
         return where(x > 16.619047164916992, 1.0, where(x < -9.0, power, 1.0 / (1.0 + power)))
+
+
+@step
+class Elu(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return where(x < 0.0, c_expm1((x,)), x)
 
 
 @step

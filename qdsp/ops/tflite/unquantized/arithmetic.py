@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from qdsp.arith import tflite_float
-from qdsp.arith.float_math import Div
+from qdsp.arith.float_math import Div, Floor, FloorMod
+from qdsp.arith.stage import Stage
 from qdsp.arith.steps import Add, Cast, Multiply, Subtract
 from qdsp.native.arguments import Buffer
 from qdsp.ops.definition import Computation, Data, operator
@@ -69,3 +70,25 @@ operator("SQUARED_DIFFERENCE", runtime="tflite", form="int32", moves_only=True)(
 @operator("PRELU", runtime="tflite", form="float32")
 def prelu(x: Data, alpha: Data, *, output: Tensor) -> Computation:
     return pairwise(x, alpha, tflite_float.Prelu(), (), output)
+
+
+def _floor_division(a: Tensor, b: Tensor, join: Any, stage: Stage, output: Tensor) -> Computation:
+    """In float64, as TFLite Micro divides. A remainder is exact in either type."""
+    check_kernel(("float32",), input1=a, input2=b, output=output)
+    widen = Cast(np.float64(0))
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        left, right = broadcast_pair(plan, a, b)
+        plan.combine((left, (widen,)), (right, (widen,)), join, stage, out)
+
+    return Computation(pair_result(a, b, output, np.float32), emit)
+
+
+@operator("FLOOR_DIV", runtime="tflite")
+def floor_div(input1: Data, input2: Data, *, output: Tensor) -> Computation:
+    return _floor_division(input1, input2, Div(), (Floor(),), output)
+
+
+@operator("FLOOR_MOD", runtime="tflite")
+def floor_mod(input1: Data, input2: Data, *, output: Tensor) -> Computation:
+    return _floor_division(input1, input2, FloorMod(), (), output)
