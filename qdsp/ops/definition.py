@@ -10,8 +10,8 @@ Computation. Its annotations say what each argument must be:
     PerOutput   one integer or many, as a flat int64 array
     Any         passed on as it is
 
-`| None` makes one optional. The keyword-only parameters `overload`, `output` and `outputs`
-receive the call's overload and the result tensors that a model file declares.
+`| None` makes one optional. The keyword-only parameters `overload`, `options`, `output` and
+`outputs` receive the call's overload, all its options, and the result tensors that a file declares.
 
 A runtime often has unrelated kernels under one name, such as a quantized and a float32 ADD. So an
 operator can have further definitions, its *forms*, each for the output types that it names.
@@ -34,6 +34,7 @@ Data = Annotated[Tensor, "data"]
 PerOutput = Annotated[Array, "per output"]
 Ints = tuple[int, ...]
 Runtime = Literal["executorch", "tflite", "nnlib"]
+_INJECTED = ("overload", "options", "output", "outputs")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Operator:
     def __init__(self, name: str, runtime: Runtime, define: Any, moves_only: bool) -> None:
         self.name, self.runtime, self.define, self.moves_only = name, runtime, define, moves_only
         declared = inspect.signature(define).parameters.values()
-        self._injected = {p.name for p in declared if p.name in ("overload", "output", "outputs")}
+        self._injected = {p.name for p in declared if p.name in _INJECTED}
         self._variadic = any(p.kind is p.VAR_POSITIONAL for p in declared)
         self._positional = sum(p.kind < p.KEYWORD_ONLY for p in declared)
         self.parameters = [_parameter(p) for p in declared if p.name not in self._injected]
@@ -86,14 +87,15 @@ class Operator:
                 named[parameter.name] = _coerce(parameter, value, warnings)
         values = list(named.values())
         rest = values[fixed] if self._variadic else ()
-        keywords = dict(list(named.items())[self._positional :]) | self._context(overload, outputs)
+        keywords = dict(list(named.items())[self._positional :])
+        keywords |= self._context(overload=overload, options=options, outputs=outputs)
         computation = self.define(*values[:fixed], *rest, **keywords)
         computation.warnings = (*computation.warnings, *warnings)
         return named, computation
 
-    def _context(self, overload: str, outputs: tuple[Tensor, ...]) -> dict[str, Any]:
-        context: dict[str, Any] = {"overload": overload, "outputs": outputs}
+    def _context(self, **context: Any) -> dict[str, Any]:
         if "output" in self._injected:
+            outputs = context["outputs"]
             require(len(outputs) == 1, f"it has {len(outputs)} outputs, and the operator has one")
             context["output"] = outputs[0]
         return {name: context[name] for name in self._injected}

@@ -1,0 +1,33 @@
+"""Why an operator that TFLite Micro does not have cannot run, by its usual name."""
+
+from qdsp.errors import UnsupportedError
+from qdsp.ops.catalog import operators
+
+_ACCELERATORS = {
+    "CUSTOM:ethos-u": "an Ethos-U NPU by Vela",
+    "CUSTOM:edgetpu-custom-op": "an Edge TPU",
+    "CUSTOM:NeutronGraph": "a Neutron NPU",
+}
+# Builtins that a converter emits unless it is told otherwise.
+_ADVICE = {
+    "DENSIFY": "convert the model without sparsity",
+    "LSTM": "convert a Keras LSTM, which gives UNIDIRECTIONAL_SEQUENCE_LSTM",
+}
+
+
+def check_operator(name: str) -> None:
+    """Call this before reading the layer's tensors, which may follow rules of their own."""
+    if name in operators("tflite"):
+        return
+    if name in _ACCELERATORS:
+        raise UnsupportedError(
+            f"it was compiled for {_ACCELERATORS[name]}, and runs only there; use the model from "
+            "before that step"
+        )
+    if name.startswith("CUSTOM:Flex"):
+        raise UnsupportedError(
+            "it is a Flex operator, which needs all of TensorFlow and is not supported by TFLite "
+            "Micro; convert the model without SELECT_TF_OPS"
+        )
+    advice = _ADVICE.get(name, "export the model without it")
+    raise UnsupportedError(f"the operator is not supported, as in TFLite Micro; {advice}")

@@ -1,0 +1,78 @@
+"""TFLite Micro's portable float32 and int32 kernels, and the operators that mostly serve them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qdsp.registry import Call, Options, Resolution, Rules
+from qdsp.registry.answers import Row
+
+from .tflite_integer import fixed_point, is_quantized
+
+_FLOAT32 = Rules(floats="float32")
+_C_LIBRARY = "the last bits depend on the C library"
+_USE_C_LIBRARY = {
+    *("EXP", "LOG", "SIN", "COS", "ELU", "TANH", "LOGISTIC", "SOFTMAX", "LOG_SOFTMAX"),
+    *("UNIDIRECTIONAL_SEQUENCE_LSTM", "CUSTOM:TFLite_Detection_PostProcess"),
+}
+
+
+def _plain(call: Call, _options: Options) -> Resolution:
+    """No build option changes these."""
+    tanh_svdf = call.op == "SVDF" and call["fused_activation_function"] == "TANH"
+    note = _C_LIBRARY if call.op in _USE_C_LIBRARY or tanh_svdf else ""
+    return Resolution(f"TFLite Micro {call.op}", "recorded", _FLOAT32, note)
+
+
+def _unquantized_form(call: Call, options: Options) -> Resolution | None:
+    return None if is_quantized(call) else _plain(call, options)
+
+
+def _any_form(call: Call, options: Options) -> Resolution:
+    return (fixed_point if is_quantized(call) else _plain)(call, options)
+
+
+def _elu(call: Call, options: Options) -> Resolution:
+    """The int8 table is computed in float32 on the device."""
+    return replace(_any_form(call, options), note=_C_LIBRARY)
+
+
+def _comparison(call: Call, options: Options) -> Resolution:
+    if call["input1"].dtype not in (np.int8, np.int16):
+        return _plain(call, options)
+    resolution = fixed_point(call, options)
+    if max(call["input1"].scale, call["input2"].scale) < 1:
+        return resolution
+    return resolution.undefined(
+        "TFLite Micro aborts when it compares at a scale of 1 or more", "compare in float32"
+    )
+
+
+ROWS: dict[str, Row] = {
+    **dict.fromkeys(
+        (
+            *("ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "PRELU", "ABS", "RSQRT"),
+            *("RELU", "RELU6", "LEAKY_RELU", "HARD_SWISH", "LOGISTIC", "TANH", "SOFTMAX"),
+            *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"),
+            *("AVERAGE_POOL_2D", "MAX_POOL_2D", "MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"),
+            *("RESIZE_BILINEAR", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+        ),
+        _unquantized_form,
+    ),
+    **dict.fromkeys(
+        (
+            *("CEIL", "FLOOR", "ROUND", "NEG", "SQRT", "EXP", "LOG", "SIN", "COS", "CAST"),
+            *("FLOOR_DIV", "FLOOR_MOD", "L2_POOL_2D", "REDUCE_ALL", "SELECT_V2"),
+            *("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT", "FILL", "ZEROS_LIKE"),
+            *("BROADCAST_TO", "BROADCAST_ARGS", "GATHER_ND", "EMBEDDING_LOOKUP"),
+            *("DYNAMIC_UPDATE_SLICE", "CUSTOM:TFLM_DECODE", "CUSTOM:BasicClassifier"),
+            "CUSTOM:TFLite_Detection_PostProcess",
+        ),
+        _plain,
+    ),
+    **dict.fromkeys(("DIV", "ADD_N", "CUMSUM", "LOG_SOFTMAX", "L2_NORMALIZATION"), _any_form),
+    **dict.fromkeys(
+        ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"), _comparison
+    ),
+    "ELU": _elu,
+}
