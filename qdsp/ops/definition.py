@@ -10,8 +10,8 @@ Computation. Its annotations say what each argument must be:
     PerOutput   one integer or many, as a flat int64 array
     Any         passed on as it is
 
-`| None` makes one optional. The keyword-only parameters `overload`, `options`, `output` and
-`outputs` receive the call's overload, all its options, and the result tensors that a file declares.
+`| None` makes one optional. The keyword-only parameters `overload`, `output` and `outputs`
+receive the call's overload and the result tensors that a model file declares.
 
 A runtime often has unrelated kernels under one name, such as a quantized and a float32 ADD. So an
 operator can have further definitions, its *forms*, each for the output types that it names.
@@ -34,7 +34,6 @@ Data = Annotated[Tensor, "data"]
 PerOutput = Annotated[Array, "per output"]
 Ints = tuple[int, ...]
 Runtime = Literal["executorch", "tflite", "nnlib"]
-_INJECTED = ("overload", "options", "output", "outputs")
 
 
 @dataclass(frozen=True)
@@ -47,10 +46,18 @@ class Parameter:
 
 
 class Operator:
-    def __init__(self, name: str, runtime: Runtime, define: Any, moves_only: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        runtime: Runtime,
+        define: Any,
+        moves_only: bool,
+        exact_options: bool = False,
+    ) -> None:
         self.name, self.runtime, self.define, self.moves_only = name, runtime, define, moves_only
+        self._exact_options = exact_options
         declared = inspect.signature(define).parameters.values()
-        self._injected = {p.name for p in declared if p.name in _INJECTED}
+        self._injected = {p.name for p in declared if p.name in ("overload", "output", "outputs")}
         self._variadic = any(p.kind is p.VAR_POSITIONAL for p in declared)
         self._positional = sum(p.kind < p.KEYWORD_ONLY for p in declared)
         self.parameters = [_parameter(p) for p in declared if p.name not in self._injected]
@@ -68,8 +75,11 @@ class Operator:
     ) -> tuple[dict[str, Any], Computation]:
         """Check the arguments. Returns them by name, and their computation.
 
-        Options that the definition does not name are ignored.
+        Options that the definition does not name are ignored, unless it has `exact_options`.
         """
+        if self._exact_options:
+            unknown = sorted({*options} - {"subprograms", *(p.name for p in self.parameters)})
+            require(not unknown, f"it has the unknown options {unknown!r:.200}; remove them")
         fixed = self._positional - self._variadic
         require(
             self._variadic or len(args) <= fixed,
@@ -87,15 +97,14 @@ class Operator:
                 named[parameter.name] = _coerce(parameter, value, warnings)
         values = list(named.values())
         rest = values[fixed] if self._variadic else ()
-        keywords = dict(list(named.items())[self._positional :])
-        keywords |= self._context(overload=overload, options=options, outputs=outputs)
+        keywords = dict(list(named.items())[self._positional :]) | self._context(overload, outputs)
         computation = self.define(*values[:fixed], *rest, **keywords)
         computation.warnings = (*computation.warnings, *warnings)
         return named, computation
 
-    def _context(self, **context: Any) -> dict[str, Any]:
+    def _context(self, overload: str, outputs: tuple[Tensor, ...]) -> dict[str, Any]:
+        context: dict[str, Any] = {"overload": overload, "outputs": outputs}
         if "output" in self._injected:
-            outputs = context["outputs"]
             require(len(outputs) == 1, f"it has {len(outputs)} outputs, and the operator has one")
             context["output"] = outputs[0]
         return {name: context[name] for name in self._injected}
@@ -107,16 +116,21 @@ _FORMS: dict[tuple[str, str], Operator] = {}
 
 
 def operator(
-    *names: str, runtime: Runtime = "executorch", moves_only: bool = False, form: str = ""
+    *names: str,
+    runtime: Runtime = "executorch",
+    moves_only: bool = False,
+    form: str = "",
+    exact_options: bool = False,
 ) -> Callable[[Callable[..., Computation]], Operator]:
     """Register a definition. `moves_only` says that no target can change its result.
 
     With `form`, the name of a type, it serves only the layers whose output has that type.
+    `exact_options` is for a runtime that reads options by position, which a stray one upsets.
     """
 
     def register(define: Callable[..., Computation]) -> Operator:
         table: dict[Any, Operator] = _FORMS if form else OPERATORS
-        made = [Operator(name, runtime, define, moves_only) for name in names]
+        made = [Operator(name, runtime, define, moves_only, exact_options) for name in names]
         for found in made:
             key = (found.name, form) if form else found.name
             assert key not in table, f"{key} is defined twice"

@@ -18,6 +18,8 @@ QUIRKS: dict[str, tuple[str, ...]] = {
     "signed_bytes": ("quantized_*conv*",),
     # The state's zero point is added after saturation, so the state can wrap.
     "late_zero_point": ("SVDF",),
+    # The sum starts at minus the input's zero point, instead of at 0.
+    "extra_zero_point": ("ADD_N", "CUMSUM"),
     # Adding the output's zero point wraps at 32 bits.
     "wrapping_zero_bias": ("QUANTIZE", "xa_nn_elm_requantize_*"),
     # A scaled 64-bit sum wraps at 32 bits before it is clamped.

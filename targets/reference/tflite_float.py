@@ -37,6 +37,17 @@ def _elu(call: Call, options: Options) -> Resolution:
     return replace(_any_form(call, options), note=_C_LIBRARY)
 
 
+def _running_sum(call: Call, options: Options) -> Resolution:
+    resolution, x = _any_form(call, options), call["x"] if call.op == "CUMSUM" else call["terms"][0]
+    if x.dtype != np.int8 or not x.zero_point:
+        return resolution
+    return resolution.reproducing(
+        "TFLite Micro subtracts the input's zero point once too often",
+        "quantize the input symmetrically, or keep this layer in float32",
+        quirks={"extra_zero_point"},
+    )
+
+
 def _comparison(call: Call, options: Options) -> Resolution:
     if call["input1"].dtype not in (np.int8, np.int16):
         return _plain(call, options)
@@ -70,7 +81,8 @@ ROWS: dict[str, Row] = {
         ),
         _plain,
     ),
-    **dict.fromkeys(("DIV", "ADD_N", "CUMSUM", "LOG_SOFTMAX", "L2_NORMALIZATION"), _any_form),
+    **dict.fromkeys(("DIV", "LOG_SOFTMAX", "L2_NORMALIZATION"), _any_form),
+    **dict.fromkeys(("ADD_N", "CUMSUM"), _running_sum),
     **dict.fromkeys(
         ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"), _comparison
     ),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from qdsp.arith.fixed_functions import inverse_root
 from qdsp.arith.fixed_math import interpolate, newton_raphson
 from qdsp.arith.rounding import (
     requantize_double_rounding,
@@ -27,7 +28,6 @@ from qdsp.tensor import Array
 # exp(-2^j) in Q0.31, for j from -2 on.
 _EXP_OF_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
 _EXP_OF_MINUS_EIGHTH, _THIRD = 1895147668, 715827883
-_HALF_ROOT_OF_TWO = 1518500250
 
 # Where upstream's sigmoid table lies 1 above the nearest integer.
 _RAISED = (
@@ -179,20 +179,9 @@ def tanh_int16(x: Array, scale: float, _rules: Rules) -> Array:
     return tanh_q15(_to_table_unit(x, scale, (-12, -11)))
 
 
-def _inverse_root(x: Array) -> tuple[Array, Array]:
-    """1 / sqrt(x) as a multiplier and a shift, for x from 1 to 2^27: five Newton steps in Q3.28."""
-    pairs = (29 - np.frexp(x)[1].astype(np.int64)) // 2
-    half, y = shift_right_ties_up(x << 2 * pairs >> 1, 1), np.full_like(x, 2**28)
-    for _ in range(5):
-        cube = saturate(high_mul(high_mul(y, y), y) << 6, 32)
-        y = saturate(high_mul(3 << 27, y) - high_mul(half, cube) << 3, 32)
-    mantissa = high_mul(y, _HALF_ROOT_OF_TWO) << np.maximum(pairs - 11, 0)
-    return np.where(x > 1, mantissa, INT32_MAX), np.minimum(pairs - 11, 0)
-
-
 def rsqrt(centered: Array, scale: float, output_scale: float, rules: Rules) -> Array:
     """Without the output's zero point. From 0 down it gives more than any output can hold."""
-    mantissa, shift = _inverse_root(np.maximum(centered, 1))
+    mantissa, shift = inverse_root(np.maximum(centered, 0))
     root = requantized(np.ones_like(centered), mantissa, shift + 20, rules)
     factor, exponent = _multiplier(1 / (math.sqrt(scale) * output_scale))
     exponent = min(max(exponent - 20, -31), 10)
