@@ -13,7 +13,9 @@ from tests.tflite.draws import activation, any_shape, broadcast_from, scale_betw
 # These give the interpreter's value only as far as two C libraries agree.
 USE_C_LIBRARY = {"EXP", "LOG", "SIN", "COS", "ELU", "TANH", "LOGISTIC", "SOFTMAX", "LOG_SOFTMAX"}
 USE_C_LIBRARY |= {"UNIDIRECTIONAL_SEQUENCE_LSTM"}
-_SPECIAL = np.float32([0, -0.0, 0.5, -0.5, 1.5, 2.5, -9.5, 20, 1e-40, 3e38, np.inf, -np.inf, np.nan])
+_SPECIAL = np.float32(
+    [0, -0.0, 0.5, -0.5, 1.5, 2.5, -9.5, 20, 1e-40, 3e38, np.inf, -np.inf, np.nan]
+)
 
 
 def draw(rng, node):
@@ -108,7 +110,9 @@ def cast(rng, source, target):
 def reduction(rng, name, dtype="float32"):
     x, keep = Node(any_shape(rng, (1, 4), 7), dtype), pick(rng, False, True)
     rank = len(x.shape)
-    axes = pick(rng, rng.integers(-rank, rank, size(rng, 1, 3)).tolist(), [1, 2] * (rank == 4) or [0])
+    axes = pick(
+        rng, rng.integers(-rank, rank, size(rng, 1, 3)).tolist(), [1, 2] * (rank == 4) or [0]
+    )
     shape = np.zeros(x.shape).sum(tuple({axis % rank for axis in axes}), keepdims=keep).shape
     x = with_specials(x) if name.startswith("REDUCE") else x
     return Op(name, [x, constant(axes)], [Node(shape, dtype)], keep_dims=keep)
@@ -116,7 +120,10 @@ def reduction(rng, name, dtype="float32"):
 
 def by_row(rng, name, dtype):
     x = tensor(rng, (*any_shape(rng, (0, 2), 4), size(rng, 1, 60)), dtype)
-    y, options = Node(x.shape, dtype), {"beta": pick(rng, 1.0, 0.37, 4.0)} if name == "SOFTMAX" else {}
+    y, options = (
+        Node(x.shape, dtype),
+        {"beta": pick(rng, 1.0, 0.37, 4.0)} if name == "SOFTMAX" else {},
+    )
     if dtype == "int8":
         x.scale = scale_between(rng, 0.002, 2)
         y.scale, y.zero_point = (1 / 16, 127) if name == "LOG_SOFTMAX" else (1 / 128, 0)
@@ -235,7 +242,9 @@ def _cases():
     yield from each(reduction, "REDUCE_ALL", "bool")
     yield from each(by_row, "SOFTMAX", "float32")
     yield from each(by_row, "LOG_SOFTMAX L2_NORMALIZATION", "float32", "int8")
-    yield from each(dynamic_slice, "SLICE DYNAMIC_UPDATE_SLICE", "float32", "int8", "int16", "int32")
+    yield from each(
+        dynamic_slice, "SLICE DYNAMIC_UPDATE_SLICE", "float32", "int8", "int16", "int32"
+    )
     for make, types in {
         add_n: ("float32", "int8"),
         cumsum: ("float32", "int8"),

@@ -46,7 +46,9 @@ def test_random_models_match_the_interpreter(case):
             for actual, expected in pairs:
                 if op.name in USE_C_LIBRARY and expected.dtype.kind == "f":
                     # A sum that cancels makes an error in the last bit large beside its result.
-                    floor = 1e-6 if op.name in ("LOG_SOFTMAX", "UNIDIRECTIONAL_SEQUENCE_LSTM") else 0
+                    floor = (
+                        1e-6 if op.name in ("LOG_SOFTMAX", "UNIDIRECTIONAL_SEQUENCE_LSTM") else 0
+                    )
                     np.testing.assert_allclose(actual, expected, 3e-7, floor, strict=True)
                 else:
                     assert_same_values(actual, expected)

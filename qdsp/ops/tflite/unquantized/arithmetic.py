@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from qdsp.arith import tflite_float
-from qdsp.arith.float_math import Div, Floor, FloorMod
+from qdsp.arith.float_math import Div
 from qdsp.arith.stage import Stage
 from qdsp.arith.steps import Add, Cast, Multiply, Subtract
 from qdsp.native.arguments import Buffer
@@ -86,9 +86,9 @@ def _floor_division(a: Tensor, b: Tensor, join: Any, stage: Stage, output: Tenso
 
 @operator("FLOOR_DIV", runtime="tflite")
 def floor_div(input1: Data, input2: Data, *, output: Tensor) -> Computation:
-    return _floor_division(input1, input2, Div(), (Floor(),), output)
+    return _floor_division(input1, input2, Div(), (tflite_float.Floor(),), output)
 
 
 @operator("FLOOR_MOD", runtime="tflite")
 def floor_mod(input1: Data, input2: Data, *, output: Tensor) -> Computation:
-    return _floor_division(input1, input2, FloorMod(), (), output)
+    return _floor_division(input1, input2, tflite_float.FloorMod(), (), output)

@@ -24,14 +24,14 @@ _FORMS: dict[str, Stage] = {
     "TANH": (float_math.Tanh(),),
 }
 _FLOAT_ONLY: dict[str, Stage] = {
-    "CEIL": (float_math.Ceil(),),
-    "COS": (float_math.Cos(),),
+    "CEIL": (tflite_float.Ceil(),),
+    "COS": (tflite_float.Cos(),),
     "EXP": (float_math.Exp(),),
-    "FLOOR": (float_math.Floor(),),
+    "FLOOR": (tflite_float.Floor(),),
     "LOG": (float_math.Log(),),
     "NEG": (Times(PerChannel(-1, np.float32)),),
     "ROUND": (tflite_float.Round(),),
-    "SIN": (float_math.Sin(),),
+    "SIN": (tflite_float.Sin(),),
     "SQRT": (float_math.SquareRoot(),),
 }
 
