@@ -19,9 +19,18 @@ _USE_C_LIBRARY = {
 
 def _plain(call: Call, _options: Options) -> Resolution:
     """No build option changes these."""
-    tanh_svdf = call.op == "SVDF" and call["fused_activation_function"] == "TANH"
-    note = _C_LIBRARY if call.op in _USE_C_LIBRARY or tanh_svdf else ""
-    return Resolution(f"TFLite Micro {call.op}", "recorded", _FLOAT32, note)
+    resolution = Resolution(f"TFLite Micro {call.op}", "recorded", _FLOAT32)
+    activation = call.args.get("fused_activation_function", "NONE")
+    if call.op in _USE_C_LIBRARY or (call.op, activation) == ("SVDF", "TANH"):
+        return replace(resolution, note=_C_LIBRARY)
+    is_integer_add = call.op == "ADD" and call.outputs[0].dtype == np.int32
+    if activation == "TANH" or (activation != "NONE" and is_integer_add):
+        return resolution.reproducing(
+            f"TFLite Micro leaves out the fused activation {activation}",
+            "make it a layer of its own",
+            ignored={"fused_activation_function"},
+        )
+    return resolution
 
 
 def _unquantized_form(call: Call, options: Options) -> Resolution | None:
@@ -52,6 +61,10 @@ def _comparison(call: Call, options: Options) -> Resolution:
     if call["input1"].dtype not in (np.int8, np.int16):
         return _plain(call, options)
     resolution = fixed_point(call, options)
+    if call["input1"].dtype == np.int16:
+        return replace(resolution, evidence="inferred").undefined(
+            "TFLite Micro compares int16 with multipliers that it never sets", "compare in float32"
+        )
     if max(call["input1"].scale, call["input2"].scale) < 1:
         return resolution
     return resolution.undefined(

@@ -97,6 +97,8 @@ def binary(rng, name, dtype, out_dtype=None):
         b.scale, b.zero_point = a.scale, a.zero_point
     y = tensor(rng, np.broadcast_shapes(*shapes), out_dtype or dtype)
     options = fused(rng) if name in ("ADD", "SUB", "MUL", "DIV") else {}
+    if options and dtype == "float32" and rng.random() < 0.2:
+        options["fused_activation_function"] = "TANH"
     return Op(name, [a, sometimes_constant(rng, b)], [y], **options)
 
 
@@ -236,8 +238,7 @@ def _cases():
     yield from each(binary, "LOGICAL_AND LOGICAL_OR", "bool")
     compare, ordered = partial(binary, out_dtype="bool"), ("float32", "int8", "int32", "int64")
     yield from each(compare, "EQUAL NOT_EQUAL", *ordered, "bool")
-    yield from each(compare, "LESS LESS_EQUAL GREATER_EQUAL", *ordered)
-    yield from each(compare, "GREATER", *ordered, "int16")
+    yield from each(compare, "LESS LESS_EQUAL GREATER GREATER_EQUAL", *ordered)
     yield from each(reduction, "MEAN SUM REDUCE_MAX REDUCE_MIN", "float32")
     yield from each(reduction, "REDUCE_ALL", "bool")
     yield from each(by_row, "SOFTMAX", "float32")

@@ -31,7 +31,7 @@ def assert_same_values(actual, expected):
     assert_same_bits(actual, expected)
 
 
-@pytest.mark.filterwarnings("ignore:.*zero point once too often", "ignore:.*whatever its arena")
+@pytest.mark.filterwarnings("ignore:.*and so does this result", "ignore:.*whatever its arena")
 @pytest.mark.filterwarnings("error::qdsp.QdspWarning")
 @pytest.mark.parametrize("case", CASES)
 def test_random_models_match_the_interpreter(case):

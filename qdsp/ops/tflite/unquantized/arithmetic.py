@@ -11,10 +11,9 @@ from qdsp.arith.steps import Add, Cast, Multiply, Subtract
 from qdsp.native.arguments import Buffer
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.unquantized.common import (
-    activation_limits,
+    Activation,
     broadcast_pair,
     check_kernel,
-    ignored_activation,
     pair_result,
     pairwise,
 )
@@ -25,13 +24,13 @@ ZERO_DIVISOR = "divisor(s) are 0, on which TFLite Micro stops; qdsp divided by 1
 
 
 def _define_with_activation(name: str, join: Any, dtype: str) -> None:
-    @operator(name, runtime="tflite", form=dtype, moves_only=dtype == "int32")
+    # Targets differ in whether an int32 ADD applies its activation.
+    @operator(name, runtime="tflite", form=dtype, moves_only=dtype == "int32" and name != "ADD")
     def arithmetic(
         input1: Data, input2: Data, *, fused_activation_function: str, output: Tensor
     ) -> Computation:
-        stage = (activation_limits(fused_activation_function, dtype),)
-        warnings = ignored_activation(fused_activation_function)
-        return pairwise(input1, input2, join, stage, output, *warnings)
+        activation = Activation(fused_activation_function, dtype)
+        return pairwise(input1, input2, join, (), output, activation)
 
 
 for _name, _join in {"ADD": Add(), "SUB": Subtract(), "MUL": Multiply()}.items():
@@ -46,15 +45,15 @@ def integer_div(
 ) -> Computation:
     """Rounds toward zero. In float64 the quotient of two int32 values truncates exactly."""
     check_kernel(("int32",), input1=input1, input2=input2)
-    widen, limits = Cast(np.float64(0)), activation_limits(fused_activation_function, np.int32)
+    widen, activation = Cast(np.float64(0)), Activation(fused_activation_function, np.int32)
 
     def emit(plan: Plan, out: Buffer) -> None:
         left, right = broadcast_pair(plan, input1, input2)
         nonzero = tflite_float.ReplaceZero(plan.event("domain", ZERO_DIVISOR))
-        plan.combine((left, (widen,)), (right, (nonzero, widen)), Div(), (limits,), out)
+        last = (activation.step(plan),)
+        plan.combine((left, (widen,)), (right, (nonzero, widen)), Div(), last, out)
 
-    warnings = ignored_activation(fused_activation_function)
-    return Computation(pair_result(input1, input2, output, np.int32), emit, *warnings)
+    return Computation(pair_result(input1, input2, output, np.int32), emit)
 
 
 @operator("SQUARED_DIFFERENCE", runtime="tflite", form="float32")

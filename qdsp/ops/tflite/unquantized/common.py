@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.float_math import Limit
+from qdsp.arith.float_math import Limit, Tanh
 from qdsp.arith.stage import Stage
 from qdsp.errors import UnsupportedError
 from qdsp.native.arguments import Buffer, Operand
@@ -14,8 +14,7 @@ from qdsp.planner.layout import broadcast
 from qdsp.planner.plan import Computation, Plan
 from qdsp.tensor import Shape, Tensor
 
-# TFLite Micro does not apply the other fused activations, TANH and SIGN_BIT.
-_RANGES = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+_RANGES = {"NONE": (-np.inf, np.inf), "RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
 
 def check_kernel(types: tuple[str, ...], **tensors: Tensor | None) -> None:
@@ -48,17 +47,20 @@ def declared(output: Tensor, shape: Shape, dtype: Any) -> Tensor:
     return result(output.shape if same else shape, dtype)
 
 
-def activation_limits(activation: str, dtype: Any = np.float32) -> Limit:
-    """The clamp of a fused activation. Even NONE has one, which makes an infinity finite."""
-    info = np.finfo(dtype) if np.dtype(dtype).kind == "f" else np.iinfo(dtype)
-    ends = np.clip(_RANGES.get(activation, (-np.inf, np.inf)), info.min, info.max)
-    return Limit(*ends.astype(dtype))
+class Activation:
+    """A fused activation. Even NONE is a clamp, which makes an infinity finite."""
 
+    def __init__(self, name: str, dtype: Any = np.float32) -> None:
+        self._name, self._dtype = name, np.dtype(dtype)
+        if name not in _RANGES and (name, self._dtype) != ("TANH", np.float32):
+            raise UnsupportedError(f"the fused activation is {name}; make it a layer of its own")
 
-def ignored_activation(activation: str) -> tuple[str, ...]:
-    if activation == "NONE" or activation in _RANGES:
-        return ()
-    return (f"TFLite Micro ignores the fused activation {activation}, and so does this result",)
+    def step(self, plan: Plan) -> Any:
+        name = "NONE" if "fused_activation_function" in plan.rules.ignored else self._name
+        if name == "TANH":
+            return Tanh()
+        info = np.finfo(self._dtype) if self._dtype.kind == "f" else np.iinfo(self._dtype)
+        return Limit(*np.clip(_RANGES[name], info.min, info.max).astype(self._dtype))
 
 
 def broadcast_pair(plan: Plan, a: Tensor, b: Tensor) -> list[Operand]:
@@ -72,13 +74,14 @@ def pair_result(a: Tensor, b: Tensor, output: Tensor, dtype: Any) -> Tensor:
 
 
 def pairwise(
-    a: Tensor, b: Tensor, join: Any, stage: Stage, output: Tensor, *warnings: str
+    a: Tensor, b: Tensor, join: Any, stage: Stage, output: Tensor, fused: Activation | None = None
 ) -> Computation:
-    """stage(join(a, b)), with broadcasting. Both have the type of `output`."""
+    """fused(stage(join(a, b))), with broadcasting. Both have the type of `output`."""
     check_kernel((output.dtype.name,), input1=a, input2=b)
 
     def emit(plan: Plan, out: Buffer) -> None:
         left, right = broadcast_pair(plan, a, b)
-        plan.combine((left, ()), (right, ()), join, stage, lanes(out))
+        last = (*stage, fused.step(plan)) if fused else stage
+        plan.combine((left, ()), (right, ()), join, last, lanes(out))
 
-    return Computation(pair_result(a, b, output, output.dtype), emit, *warnings)
+    return Computation(pair_result(a, b, output, output.dtype), emit)

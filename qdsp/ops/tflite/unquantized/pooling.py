@@ -9,7 +9,7 @@ from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_rank
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.common import place_window
-from qdsp.ops.tflite.unquantized.common import activation_limits, check_kernel, ignored_activation
+from qdsp.ops.tflite.unquantized.common import Activation, check_kernel
 from qdsp.planner.expressions import mapped, working
 from qdsp.planner.layout import broadcast
 from qdsp.planner.plan import Plan
@@ -32,23 +32,23 @@ def _define(name: str, form: str) -> None:
         check_kernel(("float32",), input=input)
         check_rank("input", input, "batch, height, width, channels")
         window = place_window(input, (filter_height, filter_width), (stride_h, stride_w), padding)
-        limits = activation_limits(fused_activation_function)
+        activation = Activation(fused_activation_function)
 
         def emit(plan: Plan, out: Buffer) -> None:
-            x = working(plan, input)
+            x, last = working(plan, input), activation.step(plan)
             if name == "MAX_POOL_2D":
                 least = x.dtype.type(np.finfo(np.float32).min)
-                plan.map(reduce(plan, x, window, KeepGreater(), least, least), (limits,), out)
+                plan.map(reduce(plan, x, window, KeepGreater(), least, least), (last,), out)
                 return
             root = (SquareRoot(),) if name == "L2_POOL_2D" else ()
             values = mapped(plan, x, (Square(),)) if root else x
             sums = reduce(plan, values, window, Add(), x.dtype.type(0), 0)
             cells = np.outer(window.inside(0, x.shape[1]), window.inside(1, x.shape[2]))
             counts = broadcast(plan, cells[:, :, None].astype(x.dtype), out.shape)
-            plan.combine((sums, ()), (counts, ()), Div(), (*root, limits), out)
+            plan.combine((sums, ()), (counts, ()), Div(), (*root, last), out)
 
         result = Tensor((input.shape[0], *window.out, input.shape[3]), input.dtype)
-        return Computation(result, emit, *ignored_activation(fused_activation_function))
+        return Computation(result, emit)
 
 
 _define("AVERAGE_POOL_2D", "float32")

@@ -8,10 +8,9 @@ from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.batch_matmul import depth_last, matmul_sizes
 from qdsp.ops.tflite.transpose_conv import Phases
 from qdsp.ops.tflite.unquantized.common import (
-    activation_limits,
+    Activation,
     check_floats,
     declared,
-    ignored_activation,
 )
 from qdsp.ops.tflite.unquantized.weighted import biased_sums, check_bias
 from qdsp.planner.control_flow import each_row
@@ -62,14 +61,15 @@ def transpose_conv(
     check_floats(input=input, filter=filter, bias=bias)
     phases = Phases(input, filter, output, (stride_h, stride_w), padding)
     check_bias(bias, filter.shape[0])
+    activation = Activation(fused_activation_function)
 
     def emit(plan: Plan, out: Buffer) -> None:
         weight = phases.filters(plan, working(plan, filter))
         product = Convolution(working(plan, input), 0, weight, 0, None, phases.window)
         biases = bias and broadcast(plan, working(plan, bias).ravel(), (phases.count, bias.size))
         results = plan.scratch(product.shape, out.dtype)
-        biased_sums(plan, product, biases, (activation_limits(fused_activation_function),), results)
+        biased_sums(plan, product, biases, (activation.step(plan),), results)
         phases.interleave(plan, results, out)
 
     result = Tensor(output.shape, input.dtype)
-    return Computation(result, emit, *ignored_activation(fused_activation_function))
+    return Computation(result, emit)

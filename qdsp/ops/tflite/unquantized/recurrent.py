@@ -8,13 +8,13 @@ from qdsp.arith.float_math import Limit, Tanh
 from qdsp.arith.stage import Stage
 from qdsp.arith.steps import Add, Multiply
 from qdsp.arith.tflite_float import Logistic
-from qdsp.errors import UnsupportedError, require
+from qdsp.errors import require
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import check_rank, check_shape
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.lstm import check_variant
 from qdsp.ops.tflite.svdf import svdf_sizes
-from qdsp.ops.tflite.unquantized.common import activation_limits, check_floats
+from qdsp.ops.tflite.unquantized.common import Activation, check_floats
 from qdsp.ops.tflite.unquantized.weighted import biased_sums, check_bias
 from qdsp.planner.control_flow import each_row
 from qdsp.planner.convolution import Convolution
@@ -31,7 +31,7 @@ _HIDDEN, _CELL = 18, 19
 def _dense(plan: Plan, x: Operand, weight: Operand, bias: Operand | None = None) -> Buffer:
     out = plan.scratch((*x.shape[:-1], weight.shape[0]), x.dtype)
     product = Convolution.linear(x, 0, weight, 0, None)
-    biased_sums(plan, product, bias, (activation_limits("NONE"),), out)
+    biased_sums(plan, product, bias, (), out)
     return out
 
 
@@ -118,10 +118,7 @@ def svdf(
     check_floats(x=x, **weights, bias=bias, state=state)
     batch, units, memory = svdf_sizes(x, feature_weights, time_weights, state, rank)
     check_bias(bias, units)
-    if fused_activation_function == "SIGN_BIT":
-        raise UnsupportedError("the fused activation is SIGN_BIT; make it a layer of its own")
-    is_tanh = fused_activation_function == "TANH"
-    activation = Tanh() if is_tanh else activation_limits(fused_activation_function)
+    activation = Activation(fused_activation_function)
 
     def emit(plan: Plan, out: Buffer) -> None:
         history = plan[state].reshape((batch, units, rank, memory))
@@ -140,6 +137,7 @@ def svdf(
             biases = working(plan, bias).ravel()
             copy(plan, biases, terms[0], lambda array: np.broadcast_to(array, (batch, units)))
         copy(plan, filters.reshape(history.shape[:3]), terms[1:], lambda a: np.moveaxis(a, 2, 0))
-        mapped(plan, folded(plan, as_rows(plan, terms, (0,)), Add(), 0), (activation,), out)
+        totals = folded(plan, as_rows(plan, terms, (0,)), Add(), 0)
+        mapped(plan, totals, (activation.step(plan),), out)
 
     return Computation(Tensor((batch, units), x.dtype), emit)

@@ -1,12 +1,10 @@
 """The float32 sums of CONV_2D, DEPTHWISE_CONV_2D and FULLY_CONNECTED."""
 
-import numpy as np
-
 from qdsp.arith.stage import PerChannel, Stage
 from qdsp.arith.steps import Add, Offset
 from qdsp.errors import require
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops.tflite.unquantized.common import activation_limits, check_floats, ignored_activation
+from qdsp.ops.tflite.unquantized.common import Activation, check_floats
 from qdsp.planner.accumulate import sums
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.expressions import expanded, working
@@ -44,7 +42,7 @@ class FloatLayer:
         check_floats(input=x, filter=filter, bias=bias)
         check_bias(bias, filter.shape[axis])
         self.x, self.filter, self.bias = x, filter, bias
-        self.activation, self.axis = activation, axis
+        self.activation, self.axis = Activation(activation), axis
 
     def computation(self, shape: Shape, image: Shape, window: Window) -> Computation:
         """`image` is the input's shape as the window sees it."""
@@ -56,7 +54,6 @@ class FloatLayer:
             weight = weight.reshape((shape[-1], *window.kernel, weight.shape[-1]))
             product = Convolution(working(plan, self.x).reshape(image), 0, weight, 0, None, window)
             bias = self.bias and working(plan, self.bias)
-            biased_sums(plan, product, bias, (activation_limits(self.activation),), out)
+            biased_sums(plan, product, bias, (self.activation.step(plan),), out)
 
-        result = Tensor(shape, np.dtype(np.float32))
-        return Computation(result, emit, *ignored_activation(self.activation))
+        return Computation(Tensor(shape, self.x.dtype), emit)
