@@ -34,6 +34,15 @@ QUIRKS: dict[str, tuple[str, ...]] = {
 
 IGNORED: dict[str, tuple[str, ...]] = {
     "dilation": ("quantized_max_pool2d_*",),
+    "fused_activation_function": (
+        "ADD",
+        "SUB",
+        "MUL",
+        "DIV",
+        "FULLY_CONNECTED",
+        "*CONV*",
+        "*POOL*",
+    ),
     # The first output channel's multiplier and shift serve all channels.
     "out_multiplier": ("quantized_linear", "quantized_fully_connected"),
     "weight_zero_point": ("quantized_*conv*", "quantized_linear", "quantized_fully_connected"),
