@@ -9,10 +9,10 @@ import numpy as np
 
 from qdsp.arith.stage import Position, step
 from qdsp.arith.steps import count_lanes
-from qdsp.simd.math import _c_function, c_exp, c_expm1
+from qdsp.simd.math import c_exp, c_expm1, libm_function
 from qdsp.simd.vector import Vec, cast, floor, where
 
-c_sin, c_cos, c_fmod = map(_c_function, ("sin", "cos", "fmod"))
+c_sin, c_cos, c_fmod = map(libm_function, ("sin", "cos", "fmod"))
 
 
 @step
