@@ -80,6 +80,7 @@ class Network:
         if operator is None or layer.obstacle:
             unknown = "the operator is not supported; export the model without it"
             raise UnsupportedError(layer.obstacle or unknown)
+        operator = operator.form_for(layer.outputs)
         args, options = self.settled(layer.args), {**layer.options, "subprograms": inner}
         named, computation = operator.bind(args, options, layer.overload, layer.outputs)
         declared, computed = _describe(layer.outputs), _describe(computation.outputs)

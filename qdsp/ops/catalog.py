@@ -15,7 +15,7 @@ _PACKAGES = {"executorch": ("executorch", "aten"), "tflite": ("tflite",)}
 def _import_packages(runtime: str) -> None:
     for name in _PACKAGES[runtime]:
         package = importlib.import_module(f"qdsp.ops.{name}")
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
 
 

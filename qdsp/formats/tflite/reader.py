@@ -11,6 +11,7 @@ from qdsp import limits
 from qdsp.errors import FormatError, UnsupportedError
 from qdsp.formats.flatbuffer import Table, check_limit
 from qdsp.formats.tflite.options import options_table, read_options
+from qdsp.formats.tflite.refusals import check_operator
 from qdsp.formats.tflite.schema import OPERATORS
 from qdsp.formats.tflite.tensors import TensorReader, damaged
 from qdsp.model.graph import Graph, Layer
@@ -185,6 +186,7 @@ class _Dataflow:
             return Layer(index, name, (), (), obstacle=str(obstacle))
 
     def _runnable(self, index: int, name: str, table: Table, results: list[int]) -> Layer:
+        check_operator(name)
         label, sources = f"its layer {index} ({name})", self._indices(table, 1)
         subgraphs: tuple[Graph, ...] = ()
         handles: Handles = (self._file.variable(table),) if name == "VAR_HANDLE" else ()
