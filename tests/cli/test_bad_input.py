@@ -23,7 +23,7 @@ AFTER_MODEL = {
 
 def unsupported():
     x, y, z = (Node((1, 4), "int8", 0.5) for _ in range(3))
-    return build(Op("CUSTOM:Beamform", [x], [y]), Op("COS", [y], [z]))
+    return build(Op("CUSTOM:Beamform", [x], [y]), Op("GELU", [y], [z]))
 
 
 BAD_MODELS = {
@@ -33,7 +33,7 @@ BAD_MODELS = {
     "cut tflite": (small_cnn()[:300], ["truncated"]),
     "delegated": ((DATA / "exported" / "refused_delegate.pte").read_bytes(), ["delegate"]),
     "dynamic": ((DATA / "exported" / "refused_dynamic.pte").read_bytes(), ["dynamic"]),
-    "unsupported": (unsupported(), ["layer 0", "Beamform", "layer 1", "COS"]),
+    "unsupported": (unsupported(), ["layer 0", "Beamform", "layer 1", "GELU"]),
 }
 
 
