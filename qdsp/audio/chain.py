@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from numbers import Real
@@ -45,17 +45,21 @@ class Chain:
     def seconds_per_hop(self) -> float:
         return self.hop * self.frontend.step / self.frontend.rate
 
-    def sound(self, audio: Any, notes: list[str], *, at_least_once: bool = True) -> Iterator[Array]:
-        """A clip in blocks, with its padding, and long enough for one invocation."""
+    def sound(self, audio: Any, notes: list[str]) -> Iterator[Array]:
+        """A clip in blocks, as the model hears it."""
+        return self.padded(sound_blocks(audio, self.frontend.rate, notes), notes)
+
+    def padded(self, blocks: Iterable[Array], notes: list[str] | None) -> Iterator[Array]:
+        """With `notes`, a clip is also filled up to one invocation, and they say so."""
         count = 2 * self.pad
         yield from _silence(self.pad)
-        for block in sound_blocks(audio, self.frontend.rate, notes):
+        for block in blocks:
             count += len(block)
             yield block
-        missing = max(self.samples_per_invocation - count, 0) if at_least_once else 0
-        if missing:
-            notes.append("silence was added, since it is shorter than one invocation")
-        yield from _silence(self.pad + missing)
+        yield from _silence(self.pad)
+        if notes is not None and count < self.samples_per_invocation:
+            notes.append("silence was added to fill one invocation")
+            yield from _silence(self.samples_per_invocation - count)
 
 
 class Run:

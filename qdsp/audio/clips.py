@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 from qdsp.audio.chain import Chain
-from qdsp.audio.stages import window_count, windows_of
+from qdsp.audio.stages import ModelStage, window_count, windows_of
 from qdsp.errors import QdspError
 from qdsp.files import reading
-from qdsp.model.runner import Runner
 from qdsp.model.spool import Spool
-from qdsp.planner.events import add_counters
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Shape, Tensor
 from qdsp.tensor_files.sources import _natural_order as natural_order
@@ -44,7 +42,7 @@ def summarized(notes: Mapping[str, Sequence[str]]) -> list[str]:
     return [f"{first[phrase]}{others[phrase]}: {phrase}." for phrase in counts]
 
 
-def until_error(blocks: Iterable[Array], errors: list[str]) -> Iterator[Array]:
+def until_error(blocks: Iterable[Any], errors: list[str]) -> Iterator[Any]:
     """A clip's blocks. If it cannot be read they end early, and `errors` gets the reason."""
     try:
         yield from blocks
@@ -64,7 +62,7 @@ class ClipSamples:
         self._rows = Spool(Tensor((chain.frontend.channels,), self.dtype))
         self._first_rows: list[int] = []
         self._first_samples = [0]
-        self._counters: dict[Runner, list[int] | None] = {}
+        self._stages: list[ModelStage] = []
 
     def append(self, path: Path, notes: list[str]) -> str | None:
         """Add a clip's samples, or give the reason why it cannot be read."""
@@ -74,9 +72,9 @@ class ClipSamples:
             self._rows.append(rows(block))
         if errors:
             return errors[0]
-        for stage in stages:
-            before = self._counters.get(stage.runner)
-            self._counters[stage.runner] = add_counters(before, stage.counters)
+        for stage, before in zip(stages, self._stages, strict=False):
+            stage.events += before.events
+        self._stages = stages
         count = window_count(self._rows.shape[0] - first_row, chain.rows, chain.hop)
         self._first_rows.append(first_row)
         self._first_samples.append(len(self) + count)
@@ -84,8 +82,8 @@ class ClipSamples:
 
     def report(self) -> None:
         """Warn of what the front end has met."""
-        for runner, counters in self._counters.items():
-            runner.executable.report(counters)
+        for stage in self._stages:
+            stage.report()
 
     @property
     def shape(self) -> Shape:

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from qdsp.audio.chain import Chain, Run, join, open_model
 from qdsp.audio.micro_frontend import MicroFrontend
 from qdsp.audio.sound import sound_blocks
-from qdsp.audio.stages import ModelStage
 from qdsp.errors import QdspTypeError, QdspWarning
 from qdsp.files import PathLike
 from qdsp.model.model import Model
@@ -62,10 +61,11 @@ class AudioPipeline:
         """What the front end gives, as [rows, channels] in the type of the model's input."""
         notes: list[str] = []
         rows, stages = self._chain.frontend.start(current_backend(backend))
-        blocks = self._chain.sound(audio, notes, at_least_once=False)
+        blocks = self._chain.padded(sound_blocks(audio, self.sample_rate, notes), None)
         features = np.concatenate([rows(_NO_SOUND), *map(rows, blocks)])
         _warn_of(audio, notes)
-        _report(stages)
+        for stage in stages:
+            stage.report()
         return features
 
     def run(self, audio: PathLike | ArrayLike, backend: BackendLike = None) -> Any:
@@ -113,17 +113,11 @@ def chain_of(pipeline: AudioPipeline) -> Chain:
     return pipeline._chain
 
 
-def _report(stages: Iterable[ModelStage]) -> None:
-    """Warn of what the models have met since the last report."""
-    for stage in stages:
-        counters, stage.counters = stage.counters, None
-        stage.runner.executable.report(counters)
-
-
 def _outputs(run: Run, blocks: Iterable[Array]) -> Any:
     chunks: Iterator[list[Array]] = (chunk for block in blocks for chunk in run.outputs(block))
     outputs = tuple(map(np.concatenate, zip(*chunks, strict=True)))
-    _report(run.stages)
+    for stage in run.stages:
+        stage.report()
     return outputs[0] if len(outputs) == 1 else outputs
 
 

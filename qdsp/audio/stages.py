@@ -1,5 +1,6 @@
 """The stages that a stream of sound passes through. Each takes it in pieces of any size."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from qdsp.audio import micro_frontend
 from qdsp.audio.micro_frontend import MicroFrontend
 from qdsp.model.runner import Runner
-from qdsp.planner.events import add_counters
+from qdsp.planner.events import Event, warn
 from qdsp.simd.vector import LANES
 from qdsp.tensor import Array
 
@@ -51,7 +52,7 @@ class ModelStage:
 
     def __init__(self, runner: Runner, size: int, hop: int) -> None:
         self.runner = runner
-        self.counters: list[int] | None = None
+        self.events = Counter[Event]()
         self._windows, self._state = Windows(size, hop), runner.network.state.fresh()
 
     def push(self, items: Array) -> Iterator[list[Array]]:
@@ -61,12 +62,19 @@ class ModelStage:
         tensors = (*self.runner.network.graph.inputs, *self.runner.outputs)
         size = max(_CHUNK_BYTES // sum(tensor.nbytes for tensor in tensors), 1)
         for first in range(0, max(count, 1), size):
-            yield self.run(np.ascontiguousarray(windows[first : first + size]))
+            yield self.run([np.ascontiguousarray(windows[first : first + size])])
 
-    def run(self, samples: Array) -> list[Array]:
-        outputs, counters = self.runner(slice(0, len(samples)), [samples], self._state)
-        self.counters = add_counters(self.counters, counters)
+    def run(self, inputs: list[Array]) -> list[Array]:
+        outputs, counters = self.runner(slice(0, len(inputs[0])), inputs, self._state)
+        if counters:
+            self.events += self.runner.executable.occurred(counters)
         return outputs
+
+    def report(self) -> None:
+        """Warn of what the model has met since the last report."""
+        events, self.events = self.events, Counter()
+        for message, category in self.runner.executable.describe(events):
+            warn(message, category)
 
 
 class MicroStage:

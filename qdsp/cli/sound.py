@@ -46,6 +46,11 @@ class Job:
         return join(self.model, self.manifest, frontend, step, hop, rate, pad or 0)
 
     @property
+    def describes_sound(self) -> bool:
+        """Whether a manifest or a flag says how the model hears."""
+        return bool(self.manifest or self._flags)
+
+    @property
     def is_sound(self) -> bool:
         return bool(self._sound_files)
 
@@ -92,7 +97,7 @@ class Job:
             return {path.name: path} if self._flags or is_sound(path) else {}
         files = list(files_under(path))
         has_tensors = any(file.suffix.lower() in _TENSOR_SUFFIXES for file in files)
-        if has_tensors and not (self._flags or self.manifest):
+        if has_tensors and not self.describes_sound:
             return {}
         found = {file.relative_to(path).as_posix(): file for file in files if is_sound(file)}
         flags = " and ".join(self._flags)

@@ -1,0 +1,178 @@
+"""Whether a model still decides rightly on each backend, on labelled clips."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import qdsp
+from qdsp.analysis.evaluate.dataset import Labelled, labelled_clips
+from qdsp.analysis.evaluate.listener import Heard, Listener
+from qdsp.analysis.evaluate.results import Clip, CurvePoint, Evaluation, SkippedClip
+from qdsp.analysis.evaluate.task import listed, task_for
+from qdsp.audio.chain import Chain, join, open_model
+from qdsp.audio.clips import summarized
+from qdsp.audio.frontends import Preprocessor
+from qdsp.audio.pipeline import AudioPipeline, chain_of
+from qdsp.audio.sound import is_sound
+from qdsp.errors import FormatError, QdspTypeError, QdspWarning, require
+from qdsp.files import PathLike
+from qdsp.model.model import Model, runner_of
+from qdsp.model.workers import Workers
+from qdsp.planner.events import Event, warn
+from qdsp.registry import BackendLike
+from qdsp.registry.backend import current_backend
+
+_MOST_EXCERPTS = 12
+_MOST_CLASSES = 2048
+
+
+def evaluate(
+    subject: AudioPipeline | Model | PathLike,
+    clips: PathLike,
+    /,
+    *,
+    backends: Sequence[BackendLike] = ("reference", "hifi"),
+    positive: str | None = None,
+    classes: Sequence[str] | None = None,
+    threshold: float | None = None,
+    threads: int = 1,
+    executor: Executor | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Evaluation:
+    """Run labelled clips on each backend, and count the right and the wrong decisions.
+
+    `subject` is an AudioPipeline, a manifest or a model. `clips` is a folder that holds a folder
+    for each class, or a CSV of paths and labels. A clip is a sound file, or a .npy, .npz or .bin
+    file of the model's inputs. Each starts from fresh state, so they spread over `threads` or an
+    `executor`. One that cannot be read is left out, with a warning, and listed in `skipped`.
+
+    `classes` names the values of the model's first output in order; without it the labels must be
+    class numbers. With `positive` the model is a detector that should fire on the clips of that
+    label alone: when its score exceeds `threshold`, by default the manifest's, or else 0.5.
+    `progress(done, total)` is called with counts of clips.
+    """
+    workers, notes = Workers.checked(threads, executor), list[str]()
+    found = labelled_clips(clips, notes)
+    listener = _listener(subject, found, backends, positive, classes, threshold)
+    task, totals = listener.task, _Totals(listener)
+    found = [(path, task.label(label)) for path, label in found]
+    labels = list(dict.fromkeys(label for _, label in found))
+    if task.positive is not None and task.positive not in labels:
+        # Sound with no wake word in it is a fair test, but a misspelled label is not.
+        notes.append(f"No clip is labelled {task.positive!r}; the labels are {listed(labels)}.")
+        warn(notes[-1], QdspWarning)
+    # Another process may have another working folder.
+    paths = (path if executor is None else path.absolute() for path, _ in found)
+    for done, heard in enumerate(workers.map_items(listener, paths), 1):
+        totals.add(*found[done - 1], heard)
+        if progress:
+            progress(done, len(found))
+    if not totals.clips:
+        raise FormatError(f"no clip in {clips} can be read: {totals.skipped[0].reason}")
+    for clip in totals.skipped:
+        warn(f"skipped: {clip.reason}", QdspWarning)
+    evaluation = totals.evaluation(notes)
+    shown = [c for c in (*evaluation.disagreements, *evaluation.mistakes) if c.seconds is not None]
+    items = [(Path(c.path).absolute(), c, totals.peaks[c.path]) for c in shown[:_MOST_EXCERPTS]]
+    return replace(evaluation, excerpts=tuple(workers.map_items(listener.excerpt, items)))
+
+
+def _listener(subject: Any, clips: Labelled, backends: Any, *task_arguments: Any) -> Listener:
+    chain = chain_of(subject) if isinstance(subject, AudioPipeline) else subject
+    if not isinstance(chain, Chain):
+        model, manifest = open_model(subject)
+        needs_chain = manifest or any(is_sound(path) for path, _ in clips)
+        chain = join(model, manifest) if needs_chain else None
+    if chain:
+        model, manifest = chain.model, chain.manifest
+    if not isinstance(backends, tuple | list) or not backends:
+        raise QdspTypeError(f"backends is {backends!r}; give some, as in ('reference', 'hifi')")
+    output = model.outputs[0]
+    require(
+        0 < output.size <= _MOST_CLASSES,
+        f"{model.name} gives {output.size} values; evaluate needs 1 to {_MOST_CLASSES} scores",
+    )
+    task = task_for(output, manifest, (label for _, label in clips), *task_arguments)
+    return Listener(model, chain, tuple(map(current_backend, backends)), task)
+
+
+class _Totals:
+    def __init__(self, listener: Listener) -> None:
+        self._listener, self._thresholds = listener, listener.task.thresholds
+        frontend = listener.chain.frontend if listener.chain else None
+        models = [listener.model, *([frontend.model] if isinstance(frontend, Preprocessor) else [])]
+        # Planned now, so that threads do not each plan them, and a refusal comes at once.
+        self._runners = [{m: runner_of(m, backend) for m in models} for backend in listener.backends]
+        self.clips: list[Clip] = []
+        self.skipped: list[SkippedClip] = []
+        self.peaks: dict[str, int] = {}
+        self._notes: dict[str, list[str]] = {}
+        self._events: defaultdict[tuple[int, int], Counter[Event]] = defaultdict(Counter)
+        shape = (len(listener.backends), len(self._thresholds))
+        self._misses, self._false_accepts = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+
+    def add(self, path: Path, label: str, heard: Heard) -> None:
+        name, task = str(path), self._listener.task
+        if heard.errors:
+            self.skipped.append(SkippedClip(name, heard.errors[0]))
+            return
+        firings = np.array(heard.firings)
+        if label == task.positive:
+            self._misses += firings == 0
+        else:
+            self._false_accepts += firings
+        own = firings[:, self._thresholds == task.threshold].ravel().tolist()
+        predictions, scores = zip(*heard.decisions, strict=True)
+        self.clips.append(Clip(name, label, predictions, scores, tuple(own), heard.seconds))
+        self.peaks[name] = heard.peak_at
+        if heard.notes:
+            self._notes[name] = heard.notes
+        for key, events in heard.events.items():
+            self._events[key] += events
+
+    def evaluation(self, notes: list[str]) -> Evaluation:
+        listener, task = self._listener, self._listener.task
+        columns = (self._thresholds, self._misses.T, self._false_accepts.T)
+        points = zip(*(column.tolist() for column in columns), strict=True)
+        curve = [CurvePoint(at, tuple(misses), tuple(accepts)) for at, misses, accepts in points]
+        scores = (score for clip in self.clips for score in clip.scores)
+        if task.positive is not None and not all(0 <= score <= 1.001 for score in scores):
+            notes.append("Some scores lie outside 0 to 1, the range of the curve's thresholds.")
+        disclaimers = dict.fromkeys(backend.disclaimer for backend in listener.backends)
+        return Evaluation(
+            subject=listener.model.name,
+            frontend=listener.chain.frontend.name if listener.chain else "",
+            backends=tuple(map(str, listener.backends)),
+            configurations=tuple(found[listener.model].configuration for found in self._runners),
+            classes=task.classes,
+            positive=task.positive,
+            threshold=task.threshold,
+            clips=tuple(self.clips),
+            skipped=tuple(self.skipped),
+            curve=() if task.positive is None else tuple(curve),
+            excerpts=(),
+            notes=(*notes, *summarized(self._notes)),
+            warnings=tuple(dict.fromkeys(self._warnings())),
+            disclaimer=" ".join(filter(None, disclaimers)),
+            qdsp_version=qdsp.__version__,
+        )
+
+    def _warnings(self) -> Iterator[str]:
+        for position, backend in enumerate(self._listener.backends):
+            for k, (model, runner) in enumerate(self._runners[position].items()):
+                place = f"{model.name} on {backend}"
+                for message, _ in runner.executable.describe(self._events[position, k]):
+                    yield f"{place}, {message}"
+                layers = zip(model.layers, model.resolve(backend=backend), strict=True)
+                unknown = [
+                    f"{layer.index} ({layer.op})"
+                    for layer, found in layers
+                    if found.evidence == "not modelled"
+                ]
+                if unknown:
+                    yield f"{place}, layers that are not modelled: {listed(unknown)}"

@@ -1,0 +1,158 @@
+"""Runs one clip on every backend. This is the job that threads and executors are given."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from qdsp.analysis.evaluate.results import Clip, Excerpt, ScoreTrace
+from qdsp.analysis.evaluate.task import Scorer, Task
+from qdsp.audio.chain import Chain, Run
+from qdsp.audio.clips import until_error
+from qdsp.audio.sound import is_sound, sound_blocks
+from qdsp.audio.stages import ModelStage
+from qdsp.model.inputs import Batch
+from qdsp.model.model import Model, runner_of
+from qdsp.model.runner import samples_per_chunk
+from qdsp.planner.events import Event
+from qdsp.registry import Backend
+from qdsp.tensor import Array
+from qdsp.tensor_files.samples import read_samples
+
+_EXCERPT_SECONDS = 4.0
+# The most columns and lines of an excerpt's picture, and the most points of a trace.
+_MOST_COLUMNS, _MOST_LINES = 400, 128
+
+
+@dataclass
+class Heard:
+    """What one clip gave. The lists of results have an item for each backend."""
+
+    errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    seconds: float | None = None
+    decisions: list[tuple[str | bool, float]] = field(default_factory=list)
+    firings: list[Array] = field(default_factory=list)
+    # The invocation with the highest score on any backend.
+    peak_at: int = 0
+    # By the backend's position, and by the model's position counted from the last.
+    events: dict[tuple[int, int], Counter[Event]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Listener:
+    model: Model
+    # None if every clip is a tensor file.
+    chain: Chain | None
+    backends: tuple[Backend, ...]
+    task: Task
+
+    def __call__(self, path: Path) -> Heard:
+        heard, scorers = Heard(), self._scorers()
+        listen = self._to_sound if is_sound(path) else self._to_tensors
+        for position, stages in enumerate(listen(path, scorers, heard)):
+            heard.events |= {(position, k): stage.events for k, stage in enumerate(stages[::-1])}
+        if not heard.errors:
+            heard.decisions = [scorer.decision() for scorer in scorers]
+            heard.firings = [scorer.firings for scorer in scorers]
+            heard.peak_at = max(scorers, key=lambda scorer: scorer.peak).peak_at
+        return heard
+
+    def _scorers(self) -> list[Scorer]:
+        seconds_per_hop = self.chain.seconds_per_hop if self.chain else 1
+        return [Scorer(self.task, seconds_per_hop) for _ in self.backends]
+
+    def _to_sound(self, path: Path, scorers: list[Scorer], heard: Heard) -> list[list[ModelStage]]:
+        assert self.chain
+        runs, rate = [Run(self.chain, b) for b in self.backends], self.chain.frontend.rate
+
+        def timed() -> Iterator[Array]:
+            count = 0
+            for block in sound_blocks(path, rate, heard.notes):
+                count += len(block)
+                yield block
+            heard.seconds = count / rate
+
+        for block in until_error(self.chain.padded(timed(), heard.notes), heard.errors):
+            for run, scorer in zip(runs, scorers, strict=True):
+                _scores(scorer, run.outputs(block))
+        return [run.stages for run in runs]
+
+    def _to_tensors(self, path: Path, scorers: list[Scorer], heard: Heard) -> list[list[ModelStage]]:
+        stages = [ModelStage(runner_of(self.model, b), 1, 1) for b in self.backends]
+        tensors = self.model.inputs
+
+        def chunks() -> Iterator[tuple[slice, list[Array]]]:
+            samples = read_samples(path, tensors)
+            heard.notes += (note.rstrip(".") for note in samples.notes)
+            yield from Batch(tensors, samples.arrays).chunks(samples_per_chunk(tensors))
+
+        for _, inputs in until_error(chunks(), heard.errors):
+            for stage, scorer in zip(stages, scorers, strict=True):
+                scorer.add(stage.run(inputs)[0])
+        return [[stage] for stage in stages]
+
+    def excerpt(self, item: tuple[Path, Clip, int]) -> Excerpt:
+        """Runs a clip again, and keeps the few seconds around one invocation."""
+        (path, clip, middle), chain = item, self.chain
+        assert chain
+        reach = int(_EXCERPT_SECONDS / chain.seconds_per_hop / 2)
+        first = max(middle - reach, 0)
+        wanted = range(first, first + 2 * reach + 1)
+        wanted_rows = range(first * chain.hop, wanted[-1] * chain.hop + chain.rows)
+        runs, scorers = [Run(chain, b) for b in self.backends], self._scorers()
+        features, scores, row_count = [], [list[Array]() for _ in runs], 0
+        for block in chain.sound(path, []):
+            for run, scorer, kept in zip(runs, scorers, scores, strict=True):
+                rows, count = run.rows(block), scorer.count
+                for chunk in _scores(scorer, run.model.push(rows)):
+                    kept.append(_within(wanted, chunk, count))
+                    count += len(chunk)
+            features.append(_within(wanted_rows, rows, row_count))
+            row_count += len(rows)
+            if scorers[0].count >= wanted.stop:
+                break
+        return self._drawn(clip, first, np.concatenate(features), list(map(np.concatenate, scores)))
+
+    def _drawn(self, clip: Clip, first: int, features: Array, scores: list[Array]) -> Excerpt:
+        chain, task = self.chain, self.task
+        assert chain
+        rate, step = chain.frontend.rate, chain.frontend.step
+        start = first * chain.seconds_per_hop - chain.pad / rate
+        # A score is known when the last sample of its invocation has come.
+        known = start + chain.samples_per_invocation / rate
+        times = _pooled(known + np.arange(len(scores[0])) * chain.seconds_per_hop, _MOST_COLUMNS)
+        names = [task.positive] if task.positive is not None else [clip.label, *clip.predictions]
+        traces = [
+            ScoreTrace(position, str(name), _rounded(_pooled(found[:, column], _MOST_COLUMNS)))
+            for name in dict.fromkeys(names)
+            for column in [0 if task.positive is not None else task.classes.index(str(name))]
+            for position, found in enumerate(scores)
+        ]
+        end = start + ((len(features) - 1) * step + chain.frontend.size) / rate
+        picture = _pooled(_pooled(features, _MOST_COLUMNS).T, _MOST_LINES).astype(np.float32)
+        picture = np.nan_to_num(picture, posinf=0, neginf=0).astype(float)
+        levels = np.rint(255 * (picture - picture.min()) / (np.ptp(picture) or 1)).astype(np.uint8)
+        lines = tuple(base64.b64encode(line.tobytes()).decode() for line in levels)
+        return Excerpt(clip.path, round(start, 6), round(end, 6), lines, _rounded(times), (*traces,))
+
+
+def _scores(scorer: Scorer, chunks: Iterator[list[Array]]) -> list[Array]:
+    return [scorer.add(outputs[0]) for outputs in chunks if len(outputs[0])]
+
+
+def _within(wanted: range, chunk: Array, first: int) -> Array:
+    """The wanted items of a chunk that starts at item `first`."""
+    return chunk[max(wanted.start - first, 0) : max(wanted.stop - first, 0)].copy()
+
+
+def _pooled(values: Array, most: int) -> Array:
+    """At most that many along the first axis, each the largest of some neighbours."""
+    return np.maximum.reduceat(values, np.arange(0, len(values), -(-len(values) // most)))
+
+
+def _rounded(values: Array) -> tuple[float, ...]:
+    return tuple(np.round(values, 6).tolist())

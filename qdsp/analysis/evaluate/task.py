@@ -1,0 +1,188 @@
+"""What a model is asked to decide, and how its outputs over a clip become that decision."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from qdsp.audio.manifest import Manifest
+from qdsp.errors import QdspTypeError, QdspValueError, require
+from qdsp.tensor import Array, Tensor
+from qdsp.text import counted
+
+_DEFAULT_THRESHOLD = 0.5
+_CURVE_POINTS = 100
+# A detector that fires again within this time of a score above the threshold has fired once.
+_REST_SECONDS = 1.0
+_NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0*)?")
+
+
+@dataclass(frozen=True)
+class Task:
+    """A classifier's, or with `positive` a detector's. A score is (output - zero) / divisor."""
+
+    classes: tuple[str, ...]
+    zero: float
+    divisor: float
+    positive: str | None = None
+    # The output that holds the detector's score, and how many of its values are averaged.
+    column: int = 0
+    window: int = 1
+    threshold: float | None = None
+
+    @property
+    def thresholds(self) -> Array:
+        """Those of the curve, in rising order. They include the detector's own."""
+        return np.union1d(np.arange(_CURVE_POINTS) / _CURVE_POINTS, [self.threshold or 0])
+
+    def label(self, given: str) -> str:
+        """A clip's label as the task spells it."""
+        if self.positive is not None and _key(given) == _key(self.positive):
+            return self.positive
+        number = _class_number(given, self.classes)
+        if number is not None:
+            return self.classes[number]
+        if self.positive is None:
+            raise _unknown_class(f"a clip has the label {given!r}", self.classes)
+        return given
+
+
+def task_for(
+    output: Tensor,
+    manifest: Manifest | None,
+    labels: Iterable[str],
+    positive: Any,
+    classes: Any,
+    threshold: Any,
+) -> Task:
+    names = _class_names(classes, output.size)
+    zero, divisor = output.zero_point or 0, 1 / (output.scale or 1)
+    if output.dtype == np.uint8 and (manifest or not output.scale):
+        # As ESPHome reads it, whatever the scale.
+        zero, divisor = 0, 255
+    labels = list(dict.fromkeys(labels))
+    if positive is None and output.size > 1:
+        require(threshold is None, "threshold is for a detector; also give positive (--positive)")
+        return Task(names, zero, divisor)
+    positive = _positive(positive, manifest, labels)
+    column = 0 if output.size == 1 else _class_number(positive, names)
+    if column is None:
+        raise _unknown_class(f"positive is {positive!r}", names)
+    if threshold is None:
+        threshold = manifest.threshold if manifest else _DEFAULT_THRESHOLD
+    if not isinstance(threshold, Real) or isinstance(threshold, bool):
+        raise QdspTypeError(f"threshold is {threshold!r:.80}; give a number")
+    require(math.isfinite(threshold), f"threshold is {threshold}; give a finite score")
+    names, positive = ((), positive) if output.size == 1 else (names, names[column])
+    window = manifest.window if manifest else 1
+    return Task(names, zero, divisor, positive, column, window, float(threshold))
+
+
+def _class_names(classes: Any, count: int) -> tuple[str, ...]:
+    if classes is None:
+        return tuple(map(str, range(count)))
+    if isinstance(classes, str):
+        classes = classes.split(",")
+    if not isinstance(classes, Sequence | np.ndarray):
+        raise QdspTypeError(f"classes is {classes!r:.80}; give a list of names")
+    names = tuple(str(name).strip() for name in classes)
+    require(
+        len(names) == count,
+        f"classes has {counted(len(names), 'name')}; give {count}, one for each output",
+    )
+    require(len(set(map(_key, names))) == count, f"classes is {names}; give each its own name")
+    return names
+
+
+def _positive(given: Any, manifest: Manifest | None, labels: list[str]) -> str:
+    if given is not None:
+        return str(given)
+    for label in labels:
+        if manifest and _key(label) == _key(manifest.wake_word):
+            return label
+    raise QdspValueError(
+        "the model gives one score, so it is a detector; name the clips on which it should fire "
+        f"with positive (--positive). The labels are {listed(labels)}"
+    )
+
+
+def _class_number(label: str, classes: tuple[str, ...]) -> int | None:
+    keys, number = list(map(_key, classes)), _NUMBER.fullmatch(label.strip())
+    if _key(label) in keys:
+        return keys.index(_key(label))
+    # Among classes that are numbers themselves, a number that is missing is no position.
+    is_named = not any(_NUMBER.fullmatch(name) and name != str(k) for k, name in enumerate(classes))
+    return int(number[1]) if number and is_named and int(number[1]) < len(classes) else None
+
+
+def _key(label: str) -> str:
+    return re.sub(r"[\s_]+", " ", label.strip().casefold())
+
+
+def _unknown_class(what: str, classes: tuple[str, ...]) -> QdspValueError:
+    return QdspValueError(
+        f"{what}, and the classes are {listed(classes)}; name the model's outputs, in order, with "
+        "classes (--classes)"
+    )
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+
+
+class Scorer:
+    """Follows one backend's outputs through one clip, in chunks, and keeps only totals."""
+
+    def __init__(self, task: Task, seconds_per_hop: float) -> None:
+        self._task, self.count = task, 0
+        self.peak, self.peak_at = -math.inf, 0
+        self._sums = np.zeros(len(task.classes))
+        # As on a device, the average starts from scores of 0.
+        self._recent = np.zeros(task.window - 1)
+        self._earlier = np.full(math.ceil(_REST_SECONDS / seconds_per_hop), -math.inf)
+        self._thresholds = task.thresholds
+        # How often the detector has fired, at each of the task's thresholds.
+        self.firings = np.zeros(len(self._thresholds), np.int64)
+
+    def add(self, outputs: Array) -> Array:
+        """The scores as [invocation, class]. A detector has one class, and its score is averaged."""
+        task = self._task
+        values = outputs.reshape(len(outputs), -1).astype(np.float32, copy=False).astype(float)
+        values = np.nan_to_num(values, posinf=1e38, neginf=-1e38) - task.zero
+        if task.positive is None:
+            self._sums += values.sum(axis=0)
+            scores = values / task.divisor
+        else:
+            joined = np.concatenate([self._recent, values[:, task.column]])
+            sums = np.convolve(joined, np.ones(task.window), "valid")
+            self._recent, scores = joined[len(values) :], sums[:, None] / (task.divisor * task.window)
+            self._count_firings(scores[:, 0])
+        highest = scores.max(axis=1)
+        if highest.max() > self.peak:
+            self.peak, self.peak_at = float(highest.max()), self.count + int(highest.argmax())
+        self.count += len(values)
+        return scores
+
+    def decision(self) -> tuple[str | bool, float]:
+        """Whether it fired and its highest score, or the class of the best mean score and that."""
+        task = self._task
+        if task.threshold is not None:
+            return self.peak > task.threshold, self.peak
+        best = int(self._sums.argmax())
+        return task.classes[best], float(self._sums[best] / self.count / task.divisor)
+
+    def _count_firings(self, scores: Array) -> None:
+        """A score fires at the thresholds below it that no score of the last second exceeded."""
+        joined, rest = np.concatenate([self._earlier, scores]), len(self._earlier)
+        self._earlier, before, span = joined[len(scores) :], joined[:-1], 1
+        while span < rest:
+            stride = min(span, rest - span)
+            before, span = np.maximum(before[:-stride], before[stride:]), span + stride
+        rises, size = scores > before, len(self._thresholds) + 1
+        first, last = (np.searchsorted(self._thresholds, ends[rises]) for ends in (before, scores))
+        changes = np.bincount(first, minlength=size) - np.bincount(last, minlength=size)
+        self.firings += changes.cumsum()[:-1]
