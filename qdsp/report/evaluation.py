@@ -1,8 +1,9 @@
 """An evaluation in words and tables, for the terminal and for the page."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import PurePath
 
 from qdsp.analysis.evaluate.results import Clip, CurvePoint, Evaluation
 from qdsp.report.sheet import Section, Sheet
@@ -31,10 +32,12 @@ def evaluation_sheet(found: Evaluation, most_rows: int = _MOST_ROWS) -> Sheet:
     return Sheet(_verdict(found), is_good, _subject(found), sections, found.disclaimer)
 
 
-def short_path(found: Evaluation, path: str) -> str:
-    """Without the folders that all clips share."""
-    ends = min(clip.path for clip in found.clips), max(clip.path for clip in found.clips)
-    return path[os.path.commonprefix(ends).rfind(os.sep) + 1 :]
+def short_paths(found: Evaluation) -> dict[str, str]:
+    """Each clip's path, without the folders that all clips share."""
+    parts = {clip.path: PurePath(clip.path).parts for clip in found.clips}
+    folders = zip(*(path[:-1] for path in parts.values()), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, folders)))
+    return {path: "/".join(names[shared:]) for path, names in parts.items()}
 
 
 def decision(prediction: str | bool, score: float) -> str:
@@ -140,12 +143,15 @@ def _matrix(title: str, classes: Sequence[str], matrix: list[list[int]], most: i
         {(label, classes[k]): n for label, row in labelled for k, n in enumerate(row) if n}
     )
     wrong = [[*pair, f"{n:,}"] for pair, n in pairs.most_common() if pair[0] != pair[1]]
-    return Section(title, _rest(wrong, most), ("Label", "Prediction", "Clips"), wrong[:most], (0, 1))
+    return Section(
+        title, _rest(wrong, most), ("Label", "Prediction", "Clips"), wrong[:most], (0, 1)
+    )
 
 
 def _clips(title: str, found: Evaluation, clips: Sequence[Clip], most: int) -> Section:
+    names = short_paths(found) if clips else {}
     rows = [
-        [short_path(found, clip.path), clip.label, *map(decision, clip.predictions, clip.scores)]
+        [names[clip.path], clip.label, *map(decision, clip.predictions, clip.scores)]
         for clip in clips[:most]
     ]
     left = tuple(range(2 + len(found.backends)))

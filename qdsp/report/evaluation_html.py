@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qdsp.analysis.evaluate.results import Clip, Evaluation, Excerpt
-from qdsp.report.evaluation import decision, evaluation_sheet, per_hour, short_path
+from qdsp.report.evaluation import decision, evaluation_sheet, per_hour, short_paths
 from qdsp.report.templating import fill
 
 _MOST_ROWS = 200
@@ -58,9 +58,9 @@ def evaluation_html(found: Evaluation) -> str:
 
 
 def _values(found: Evaluation) -> dict[str, Any]:
-    clips = {clip.path: clip for clip in found.clips}
+    clips, names = {clip.path: clip for clip in found.clips}, short_paths(found)
     drawings = [
-        Drawing(short_path(found, e.path), clips[e.path], _png(e.features), _traces(found, e))
+        Drawing(names[e.path], clips[e.path], _png(e.features), _traces(found, e))
         for e in found.excerpts
     ]
     sheet, curves = evaluation_sheet(found, _MOST_ROWS), _curves(found) if found.curve else []
@@ -109,8 +109,8 @@ def _traces(found: Evaluation, excerpt: Excerpt) -> Chart:
         Line(t.backend, [*zip(map(x, excerpt.times), map(y, t.scores), strict=True)], t.name != own)
         for t in excerpt.traces
     ]
-    strides = (factor * 10.0**power for power in range(-6, 12) for factor in (1, 2, 5))
-    stride = next(stride for stride in strides if seconds < 6 * stride)
+    decade = 10.0 ** math.floor(math.log10(seconds / 6))
+    stride = next(factor * decade for factor in (1, 2, 5, 10, 20) if seconds < 6 * factor * decade)
     counts = range(math.ceil(excerpt.start / stride), math.floor(excerpt.end / stride) + 1)
     x_ticks = [(x(k * stride), f"{k * stride:.8g} s") for k in counts]
     y_ticks = [(y(score), f"{score:.3g}") for score in (low, (low + high) / 2, high)]

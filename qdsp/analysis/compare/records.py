@@ -1,14 +1,49 @@
 """Converts dataclasses to JSON values and back. The fields' annotations are the schema."""
 
+import json
 import math
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import MISSING, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 
-from qdsp.errors import FormatError
+from qdsp.errors import FormatError, QdspValueError, naming
+from qdsp.files import PathLike, as_path, read_bytes, write_text
+from qdsp.limits import MAX_TEXT_BYTES
 
 _LARGEST_INTEGER = 2**65
-_NAMES = {int: "an integer", float: "a finite number", str: "text", NoneType: "null"}
+_NAMES = {
+    int: "an integer",
+    float: "a finite number",
+    str: "text",
+    bool: "true or false",
+    NoneType: "null",
+}
+
+
+def save_report(path: PathLike, as_json: Callable[[], str], as_page: Callable[[], str]) -> None:
+    render = {".json": as_json, ".html": as_page, ".htm": as_page}.get(as_path(path).suffix.lower())
+    if render is None:
+        raise QdspValueError(f"path is {str(path)!r}; end it with .json or .html")
+    write_text(path, render())
+
+
+def read_report(path: PathLike, kind: Any, format_name: str, version: int) -> Any:
+    """The dataclass `kind`, from JSON that names that format and version."""
+    data = read_bytes(path, MAX_TEXT_BYTES)
+    with naming(str(path)):
+        try:
+            plain = json.loads(data)
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"it is not JSON ({error}); give a report saved as .json") from None
+        if not isinstance(plain, dict) or plain.get("format") != format_name:
+            raise FormatError(f"it is not a {format_name} report; give a file that `save` wrote")
+        found = from_plain(int, plain.get("version"), "report.version")
+        if found != version:
+            raise FormatError(
+                f"it has format version {found}, and this qdsp reads {version}; upgrade qdsp"
+            )
+        return from_plain(kind, plain, "report")
 
 
 def to_plain(value: Any) -> Any:
@@ -20,7 +55,7 @@ def to_plain(value: Any) -> Any:
 
 
 def from_plain(kind: Any, value: Any, where: str) -> Any:
-    """`value` as a `kind`. Keys that `kind` lacks are passed over, so a format can grow."""
+    """`value` as a `kind`. A format can grow: unknown keys are ignored, and defaults fill gaps."""
     origin, members = get_origin(kind), get_args(kind)
     if origin is UnionType:
         kind = next((member for member in members if _is(member, value)), members[0])
@@ -38,9 +73,10 @@ def from_plain(kind: Any, value: Any, where: str) -> Any:
     if origin is dict:
         return {key: from_plain(members[1], v, f"{where}[{key!r:.40}]") for key, v in value.items()}
     for field in fields(kind):
-        if field.name not in value:
+        if field.name not in value and field.default is field.default_factory is MISSING:
             raise FormatError(f"{where}.{field.name} is missing; save the report again")
-    return kind(*(from_plain(f.type, value[f.name], f"{where}.{f.name}") for f in fields(kind)))
+    given = (field for field in fields(kind) if field.name in value)
+    return kind(**{f.name: from_plain(f.type, value[f.name], f"{where}.{f.name}") for f in given})
 
 
 def _is(kind: Any, value: Any) -> bool:

@@ -8,11 +8,9 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from qdsp.analysis.compare.records import from_plain, to_plain
+from qdsp.analysis.compare.records import read_report, save_report, to_plain
 from qdsp.analysis.explain.results import Example
-from qdsp.errors import FormatError, QdspValueError, naming
-from qdsp.files import PathLike, as_path, read_bytes, write_text
-from qdsp.limits import MAX_TEXT_BYTES
+from qdsp.files import PathLike
 
 FORMAT, VERSION = "qdsp-comparison", 1
 
@@ -168,16 +166,9 @@ class Comparison:
 
     def save(self, path: PathLike) -> None:
         """Write .json, which `qdsp.load_report` reads, or one self-contained .html page."""
-        suffix = as_path(path).suffix.lower()
-        if suffix == ".json":
-            text = self.to_json()
-        elif suffix in (".html", ".htm"):
-            from qdsp.report.html import render_page
+        from qdsp.report.html import render_page
 
-            text = render_page(self)
-        else:
-            raise QdspValueError(f"path is {str(path)!r}; end it with .json or .html")
-        write_text(path, text)
+        save_report(path, self.to_json, lambda: render_page(self))
 
     def __repr__(self) -> str:
         return (
@@ -202,17 +193,4 @@ def largest_first(counts: dict[str, int]) -> dict[str, int]:
 
 def load_report(path: PathLike) -> Comparison:
     """The comparison that `save` wrote as JSON."""
-    data = read_bytes(path, MAX_TEXT_BYTES)
-    with naming(str(path)):
-        try:
-            plain = json.loads(data)
-        except (ValueError, RecursionError) as error:
-            raise FormatError(f"it is not JSON ({error}); give a report saved as .json") from None
-        if not isinstance(plain, dict) or plain.get("format") != FORMAT:
-            raise FormatError(f"it is not a {FORMAT} report; give a file that `save` wrote")
-        version = from_plain(int, plain.get("version"), "report.version")
-        if version != VERSION:
-            raise FormatError(
-                f"it has format version {version}, and this qdsp reads {VERSION}; upgrade qdsp"
-            )
-        return from_plain(Comparison, plain, "report")
+    return read_report(path, Comparison, FORMAT, VERSION)

@@ -107,7 +107,9 @@ class _Totals:
         frontend = listener.chain.frontend if listener.chain else None
         models = [listener.model, *([frontend.model] if isinstance(frontend, Preprocessor) else [])]
         # Planned now, so that threads do not each plan them, and a refusal comes at once.
-        self._runners = [{m: runner_of(m, backend) for m in models} for backend in listener.backends]
+        self._runners = [
+            {m: runner_of(m, backend) for m in models} for backend in listener.backends
+        ]
         self.clips: list[Clip] = []
         self.skipped: list[SkippedClip] = []
         self.peaks: dict[str, int] = {}

@@ -81,7 +81,9 @@ class Listener:
                 _scores(scorer, run.outputs(block))
         return [run.stages for run in runs]
 
-    def _to_tensors(self, path: Path, scorers: list[Scorer], heard: Heard) -> list[list[ModelStage]]:
+    def _to_tensors(
+        self, path: Path, scorers: list[Scorer], heard: Heard
+    ) -> list[list[ModelStage]]:
         stages = [ModelStage(runner_of(self.model, b), 1, 1) for b in self.backends]
         tensors = self.model.inputs
 
@@ -137,7 +139,9 @@ class Listener:
         picture = np.nan_to_num(picture, posinf=0, neginf=0).astype(float)
         levels = np.rint(255 * (picture - picture.min()) / (np.ptp(picture) or 1)).astype(np.uint8)
         lines = tuple(base64.b64encode(line.tobytes()).decode() for line in levels)
-        return Excerpt(clip.path, round(start, 6), round(end, 6), lines, _rounded(times), (*traces,))
+        return Excerpt(
+            clip.path, round(start, 6), round(end, 6), lines, _rounded(times), (*traces,)
+        )
 
 
 def _scores(scorer: Scorer, chunks: Iterator[list[Array]]) -> list[Array]:

@@ -1,14 +1,16 @@
 """What `evaluate` finds. The fields are also the stored format, which docs/sound.md describes."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from qdsp.analysis.compare.records import to_plain
-from qdsp.errors import QdspValueError
-from qdsp.files import PathLike, as_path, write_text
+from qdsp.analysis.compare.records import read_report, save_report, to_plain
+from qdsp.errors import FormatError
+from qdsp.files import PathLike
 
 FORMAT, VERSION = "qdsp-evaluation", 1
+_BASE64 = re.compile(r"(?:[\w+/]{4})*[\w+/]{2}(?:[\w+/]{2}|[\w+/]=|==)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -159,17 +161,18 @@ class Evaluation:
         return json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n"
 
     def save(self, path: PathLike) -> None:
-        """Write .json, which `qdsp.load_report` reads, or one self-contained .html page."""
-        suffix = as_path(path).suffix.lower()
-        if suffix == ".json":
-            text = self.to_json()
-        elif suffix in (".html", ".htm"):
-            from qdsp.report.evaluation_html import evaluation_page
+        """Write .json, which `Evaluation.load` reads, or one self-contained .html page."""
+        from qdsp.report.evaluation_html import evaluation_page
 
-            text = evaluation_page(self)
-        else:
-            raise QdspValueError(f"path is {str(path)!r}; end it with .json or .html")
-        write_text(path, text)
+        save_report(path, self.to_json, lambda: evaluation_page(self))
+
+    @staticmethod
+    def load(path: PathLike) -> "Evaluation":
+        """The evaluation that `save` wrote as JSON."""
+        found: Evaluation = read_report(path, Evaluation, FORMAT, VERSION)
+        if not _is_consistent(found):
+            raise FormatError(f"{path}: its parts do not fit together; save the report again")
+        return found
 
     def __repr__(self) -> str:
         skipped = f", {len(self.skipped)} skipped" if self.skipped else ""
@@ -187,3 +190,28 @@ class Evaluation:
         from qdsp.report.evaluation_html import evaluation_html
 
         return evaluation_html(self)
+
+
+def _is_consistent(found: Evaluation) -> bool:
+    """Whether the figures and the views can rely on it."""
+    clips, count = found.clips, len(found.backends)
+    per_backend = [
+        *(part for clip in clips for part in (clip.predictions, clip.scores)),
+        *(part for point in found.curve for part in (point.misses, point.false_accepts)),
+    ]
+    if not (clips and count and all(len(part) == count for part in per_backend)):
+        return False
+    if found.positive is None:
+        is_whole = {name for c in clips for name in (c.label, *c.predictions)} <= {*found.classes}
+    else:
+        is_whole = found.misses is not None and 0 in (point.threshold for point in found.curve)
+    counts = (n for point in found.curve for n in (*point.misses, *point.false_accepts))
+    paths = {clip.path for clip in clips}
+    drawable = (excerpt.path in paths and _is_drawable(excerpt) for excerpt in found.excerpts)
+    return is_whole and min(counts, default=0) >= 0 and all(drawable)
+
+
+def _is_drawable(excerpt: Excerpt) -> bool:
+    lengths = {len(trace.scores) for trace in excerpt.traces}
+    has_picture = excerpt.features and all(map(_BASE64.fullmatch, excerpt.features))
+    return bool(has_picture and lengths == {len(excerpt.times)} and excerpt.start < excerpt.end)

@@ -149,7 +149,7 @@ class Scorer:
         self.firings = np.zeros(len(self._thresholds), np.int64)
 
     def add(self, outputs: Array) -> Array:
-        """The scores as [invocation, class]. A detector has one class, and its score is averaged."""
+        """The scores as [invocation, class]. A detector has one, a moving average."""
         task = self._task
         values = outputs.reshape(len(outputs), -1).astype(np.float32, copy=False).astype(float)
         values = np.nan_to_num(values, posinf=1e38, neginf=-1e38) - task.zero
@@ -159,7 +159,10 @@ class Scorer:
         else:
             joined = np.concatenate([self._recent, values[:, task.column]])
             sums = np.convolve(joined, np.ones(task.window), "valid")
-            self._recent, scores = joined[len(values) :], sums[:, None] / (task.divisor * task.window)
+            self._recent, scores = (
+                joined[len(values) :],
+                sums[:, None] / (task.divisor * task.window),
+            )
             self._count_firings(scores[:, 0])
         highest = scores.max(axis=1)
         if highest.max() > self.peak:

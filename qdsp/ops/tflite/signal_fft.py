@@ -17,7 +17,7 @@ from qdsp.planner.plan import Plan
 from qdsp.simd.vector import LANES
 from qdsp.tensor import Tensor
 
-custom_operator = partial(operator, runtime="tflite")
+custom_operator = partial(operator, runtime="tflite", exact_options=True)
 
 # The option T holds the schema's number for a tensor type.
 _TYPE_CODES = {"float32": 0, "int32": 2, "int16": 7}
