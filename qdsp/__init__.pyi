@@ -4,6 +4,8 @@ from .analysis.check import check as check
 from .analysis.compare import compare as compare
 from .analysis.compare.results import Comparison as Comparison
 from .analysis.compare.results import load_report as load_report
+from .analysis.evaluate import evaluate as evaluate
+from .analysis.evaluate.results import Evaluation as Evaluation
 from .analysis.explain import explain as explain
 from .analysis.identify import identify as identify
 from .audio.micro_frontend import MicroFrontend as MicroFrontend
