@@ -53,6 +53,7 @@ def build_parser() -> ArgumentParser:
     )
     _export(_on_model(commands, "export", "write golden vectors for a firmware test"))
     _cut(_on_model(commands, "cut", "write a .tflite that ends after a given layer"))
+    _bench(_on_model(commands, "bench", "time a model on this computer, whole and per layer"))
     return parser
 
 
@@ -200,6 +201,25 @@ def _cut(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the new model")
 
 
+def _bench(parser: ArgumentParser) -> None:
+    parser.add_argument("input", metavar="INPUT", nargs="?", help=f"{_INPUT} (default: random)")
+    parser.add_argument(
+        "-b",
+        "--backend",
+        action="append",
+        default=[],
+        help=f"{_BACKEND} (default: reference, hifi)",
+    )
+    parser.add_argument(
+        "--seconds",
+        type=float,
+        default=0.5,
+        help="about how long to time each backend (default: 0.5)",
+    )
+    _text(parser)
+    _sound(parser)
+
+
 def _samples(parser: ArgumentParser) -> None:
     """How INPUT is read and run."""
     parser.add_argument(
@@ -207,6 +227,11 @@ def _samples(parser: ArgumentParser) -> None:
         action="store_true",
         help="start each sample from fresh state (default: the samples are one stream)",
     )
+    _text(parser)
+    _sound(parser)
+
+
+def _text(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("for logs and other text")
     group.add_argument(
         "--match",
@@ -219,7 +244,6 @@ def _samples(parser: ArgumentParser) -> None:
         choices=(10, 16),
         help="of numbers that have no 0x (default: from the file)",
     )
-    _sound(parser)
 
 
 def _sound(parser: ArgumentParser) -> None:

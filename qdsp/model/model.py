@@ -77,6 +77,7 @@ class Model:
         self.name = name
         # As `load` was given it, for scripts that load the model again.
         self._path: str | None = None
+        self._load_options: dict[str, Any] = {}
         self._network = Network(graph, defaults)
         self.inputs, self.outputs = graph.inputs, graph.outputs
         self.layers = tuple(map(_with_weights, graph.layers, self._network.nodes))
@@ -186,7 +187,7 @@ class Model:
         return (
             Model,
             (self._network.graph, self.name, self._network.defaults),
-            {"_path": self._path},
+            {"_path": self._path, "_load_options": self._load_options},
         )
 
     def __repr__(self) -> str:
@@ -210,6 +211,11 @@ def network_of(model: Model) -> Network:
 
 def path_of(model: Model) -> str | None:
     return model._path
+
+
+def load_options_of(model: Model) -> dict[str, Any]:
+    """`method`, and the paths in `data`, where they were given. Bytes count as the path None."""
+    return model._load_options
 
 
 def runner_of(model: Model, backend: Backend, independent: bool = False) -> Runner:

@@ -72,5 +72,8 @@ def resolve(
     op: Callable[..., Any] | str, /, *args: Any, backend: BackendLike = None, **kwargs: Any
 ) -> Resolution:
     """The function that `op(*args)` stands for on a backend, the evidence, and any defects met."""
+    if hasattr(op, "resolve"):
+        # A user's kernel, whose rules do not depend on its arguments.
+        return op.resolve(backend=backend)
     bound = bind_function(op, *args, **kwargs)
     return bound.computation.resolve(bound.call, current_backend(backend))
