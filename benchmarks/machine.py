@@ -21,7 +21,7 @@ from qdsp.tensor import Array
 
 _PACKAGES = "qdsp numba numpy onnxruntime torch executorch ai-edge-litert tflite-micro"
 # As many independent sums as a tile has, which hides the instruction's latency.
-_CHAINS = 6 * ISA.panels
+_CHAINS = min(ISA.sums, 12)
 _BITS = np.iinfo(ISA.activations).bits
 _PRODUCTS = LANES * 32 // _BITS
 

@@ -41,7 +41,7 @@ def path_of(name: str) -> Path:
 def recording(name: str) -> Recording:
     if name == "mobilenet_v2":
         peers.peer("tflite")
-        file = peers.peer("tests.builders.mobilenet").mobilenet_v2()
+        file = peers.peer("tests.builders.networks").mobilenet_v2()
         x = np.random.default_rng(0).integers(-128, 128, (1, 224, 224, 3), np.int8)
         return Recording(file, x[None], peers.tflite_micro(file)(x)[None])
     path = path_of(name)

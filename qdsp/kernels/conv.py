@@ -1,61 +1,73 @@
-"""Sums over windows, one tap after another, with one output channel per lane.
+"""The one kernel behind matrix products and convolutions, depthwise ones included.
 
-Tap t of output position m lies at x[rows[m] + taps[t]]. Weights are [panel, tap, lane]. The sums
-have the type of `start` and are taken in the order of `taps`, so float32 ones are reproducible.
-`x`, `start` and `sums` have a vector of room at their ends. Panels run last to first, for the
-reason given in `matmul`.
+The input is never unfolded. As in an indirection buffer, two tables find each value: tap t of
+output position m lies at x[windows[m] + taps[t]]. Weights are packed in the order that they are
+read: [column of tiles, step, lane, depth].
+
+Integer sums wrap, so they are exact whenever the true total fits. Float sums are taken in the
+order of `taps`, with no fused multiply-add, so they are reproducible.
 """
 
+from typing import Any
+
+import numpy as np
 from numba import njit
 
-from qdsp.simd.depthwise import add_products, to_channel_order, to_sum_order
+from qdsp.arith.fused import apply_to_tile
+from qdsp.arith.stage import Stage
 from qdsp.simd.jit import KERNEL
-from qdsp.simd.memory import load_whole, store_whole
-from qdsp.simd.vector import LANES, cast
+from qdsp.simd.memory import load, load_whole
+from qdsp.simd.tile import Tile, multiply_add, start_sums, store_rows, take_rows, take_taps
+from qdsp.simd.vector import LANES, cast, lane_numbers, total, where
 from qdsp.tensor import Array
 
-# `rows` is padded to a multiple of this many positions, which share each load of the weights.
-POSITIONS = 4
+
+@njit(**KERNEL)
+def convolve(
+    tile: Tile,
+    x: Array,
+    windows: Array,
+    taps: Array,
+    steps: int,
+    weights: Array,
+    column_terms: Array,
+    row_terms: Any,
+    stage: Stage,
+    narrowing: Any,
+    targets: Array,
+    out: Array,
+) -> None:
+    """out[targets[m] + n] = stage(row_terms[m] + column_terms[n] + the sum of the products).
+
+    Rows and columns are padded to whole tiles. The last columns go first: their surplus lanes land
+    on the next position's outputs, which are written later.
+    """
+    for column in range(column_terms.size - tile.columns, -1, -tile.columns):
+        inputs = x[column * tile.depthwise :]
+        for m in range(0, windows.size, tile.rows):
+            rows = take_rows(tile, windows, m)
+            sums = start_sums(tile, column_terms, column, row_terms, m)
+            at = column * steps * tile.depth
+            for step in range(steps):
+                offsets = take_taps(tile, taps, step)
+                sums = multiply_add(tile, sums, inputs, rows, offsets, weights, at)
+                at += tile.columns * tile.depth
+            values = apply_to_tile(tile, stage, sums, column)
+            store_rows(tile, values, narrowing, out, take_rows(tile, targets, m), column)
 
 
 @njit(**KERNEL)
-def depthwise_sums(
-    x: Array, rows: Array, taps: Array, weights: Array, start: Array, channels: int, sums: Array
+def sum_windows(
+    x: Array, windows: Array, runs: Array, length: int, factor: int, out: Array
 ) -> None:
-    """Each channel reads its own input channel."""
-    for channel in range((channels - 1) // LANES * LANES, -1, -LANES):
-        initial = to_sum_order(load_whole(start, channel), x, weights)
-        for m in range(0, rows.size, POSITIONS):
-            a = b = c = d = initial
-            first, second, third, fourth = rows[m], rows[m + 1], rows[m + 2], rows[m + 3]
-            at = channel * taps.size
-            for tap in taps:
-                weight = load_whole(weights, at)
-                a = add_products(a, load_whole(x, first + channel + tap), weight)
-                b = add_products(b, load_whole(x, second + channel + tap), weight)
-                c = add_products(c, load_whole(x, third + channel + tap), weight)
-                d = add_products(d, load_whole(x, fourth + channel + tap), weight)
-                at += LANES
-            store_whole(sums, m * channels + channel, to_channel_order(a, x, weights))
-            store_whole(sums, (m + 1) * channels + channel, to_channel_order(b, x, weights))
-            store_whole(sums, (m + 2) * channels + channel, to_channel_order(c, x, weights))
-            store_whole(sums, (m + 3) * channels + channel, to_channel_order(d, x, weights))
-
-
-@njit(**KERNEL)
-def ordered_sums(
-    x: Array, rows: Array, taps: Array, weights: Array, start: Array, channels: int, sums: Array
-) -> None:
-    """Every channel reads the same inputs: a matrix product in int64 or in ordered float32."""
-    for channel in range((channels - 1) // LANES * LANES, -1, -LANES):
-        for m in range(0, rows.size, 2):
-            a = b = load_whole(start, channel)
-            first, second = rows[m], rows[m + 1]
-            at = channel * taps.size
-            for tap in taps:
-                weight = cast(load_whole(weights, at), start)
-                a += cast(x[first + tap], start) * weight
-                b += cast(x[second + tap], start) * weight
-                at += LANES
-            store_whole(sums, m * channels + channel, a)
-            store_whole(sums, (m + 1) * channels + channel, b)
+    """out[m] = factor * the sum of x[windows[m] + runs[r] + i], for all r and i below `length`."""
+    whole = (length - 1) // LANES * LANES
+    inside = lane_numbers() < length - whole
+    for m in range(windows.size):
+        sums = cast(0, np.int32)
+        for run in runs:
+            first = windows[m] + run
+            for i in range(first, first + whole, LANES):
+                sums += cast(load_whole(x, i), np.int32)
+            sums += where(inside, cast(load(x, first + whole), np.int32), 0)
+        out[m] = total(sums) * factor

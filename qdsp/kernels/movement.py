@@ -2,12 +2,18 @@
 
 from typing import Any
 
+import numpy as np
 from numba import njit
 
 from qdsp.simd.jit import KERNEL
-from qdsp.simd.memory import load, store, store_whole
-from qdsp.simd.vector import LANES, cast
+from qdsp.simd.memory import copy_line, fill_line, items_per_line, load, move, store
+from qdsp.simd.vector import LANES
 from qdsp.tensor import Array
+
+
+@njit(**KERNEL)
+def copy_bytes(source: Array, target: Array) -> None:
+    move(target, 0, source, 0, target.size)
 
 
 @njit(**KERNEL)
@@ -24,7 +30,7 @@ def copy_strided(
     columns, rows, planes = shape[-1], shape[-2], 1
     for axis in range(shape.size - 2):
         planes *= shape[axis]
-    read_step, write_step = source_strides[-1], target_strides[-1]
+    read_step, write_step, line = source_strides[-1], target_strides[-1], items_per_line(target)
     for plane in range(planes):
         read, write, rest = source_start, target_start, plane
         for axis in range(shape.size - 3, -1, -1):
@@ -32,32 +38,37 @@ def copy_strided(
             read += index * source_strides[axis]
             write += index * target_strides[axis]
         for _ in range(rows):
-            done = 0
-            while read_step == 1 and write_step == 1 and done + LANES <= columns:
-                store(target, write + done, load(source, read + done))
-                done += LANES
-            for column in range(done, columns):
-                target[write + column * write_step] = source[read + column * read_step]
+            if read_step == 1 and write_step == 1:
+                move(target, write, source, read, columns)
+            elif read_step == 0 and write_step == 1 and columns >= line:
+                for column in range(0, columns, line):
+                    fill_line(target, write + min(column, columns - line), source[np.uint64(read)])
+            else:
+                for column in range(columns):
+                    value = source[np.uint64(read + column * read_step)]
+                    target[np.uint64(write + column * write_step)] = value
             read += source_strides[-2]
             write += target_strides[-2]
 
 
 @njit(**KERNEL)
-def pad_rows(x: Array, starts: Array, length: int, offset: Any, fill: Any, out: Array) -> None:
-    """Put row r of x, plus `offset`, at out[starts[r]], and `fill` everywhere else.
+def pad_rows(
+    x: Array, starts: Array, length: int, size: int, offset: Any, fill: Any, out: Array
+) -> None:
+    """Put row r of x, plus `offset`, at out[starts[r]], and `fill` elsewhere in out[:size].
 
-    `out` has a vector of room after its last row.
+    `out` has a line of room after that.
     """
-    filler, end = cast(fill, out), 0
+    line, end = items_per_line(out), 0
     for row in range(starts.size):
         start = starts[row]
-        for i in range(end, start, LANES):
-            store_whole(out, i, filler)
-        for i in range(0, length, LANES):
-            store_whole(out, start + i, cast(load(x, row * length + i), out) + offset)
+        for i in range(end, start, line):
+            fill_line(out, i, fill)
+        for i in range(0, length, line):
+            copy_line(out, start + i, x, row * length + i, offset)
         end = start + length
-    for i in range(end, out.size, LANES):
-        store(out, i, filler)
+    for i in range(end, size, line):
+        fill_line(out, i, fill)
 
 
 @njit(**KERNEL)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numba import from_dtype, types
 
+from qdsp.simd.tile import Tile, TileType
 from qdsp.tensor import Array, Shape
 
 ALIGNMENT = 64
@@ -70,6 +71,12 @@ def aligned_empty(shape: Shape, dtype: Any) -> Array:
     return memory[first : first + size].view(dtype).reshape(shape)
 
 
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
 def locate(operand: Operand, constants: list[Array]) -> tuple[int, int]:
     """Its slot and offset. A constant joins `constants`, which keeps it alive."""
     if isinstance(operand, Buffer):
@@ -90,6 +97,8 @@ def flatten(value: Any, words: list[int], constants: list[Array]) -> Any:
         # Null owner and parent, then the count, item size, data, shape and stride.
         words += (0, 0, 0, 0, size, itemsize, slot, offset, size, itemsize)
         return value.dtype.str + "[]"
+    if isinstance(value, Tile):
+        return value
     if isinstance(value, tuple):
         return (type(value), *(flatten(item, words, constants) for item in value))
     if isinstance(value, float | np.floating):
@@ -103,6 +112,8 @@ def numba_type(description: Any) -> Any:
     if isinstance(description, tuple):
         cls, *items = description
         return types.BaseTuple.from_types([numba_type(item) for item in items], cls)
+    if isinstance(description, Tile):
+        return TileType(description)
     scalar = from_dtype(np.dtype(description.removesuffix("[]")))
     return scalar[::1] if description.endswith("[]") else scalar
 

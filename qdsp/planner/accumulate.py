@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.stage import PerChannel, Pipeline, Stage, spread
+from qdsp.arith.stage import PerChannel, Stage
 from qdsp.arith.steps import INT32_MAX, AddBias, Cast, Offset, Wrap
 from qdsp.kernels.statistics import merge_magnitudes
 from qdsp.native.arguments import Buffer
 from qdsp.planner.convolution import Convolution
-from qdsp.planner.direct_conv import direct_conv
-from qdsp.planner.gemm import gemm
+from qdsp.planner.convolve import plan_convolve
 from qdsp.planner.layout import copy, rearranged
 from qdsp.planner.plan import Plan
 from qdsp.planner.probes import Accumulation, Rescaling
@@ -89,22 +88,11 @@ def _bias_stage(plan: Plan, conv: Convolution) -> tuple[Stage, Any]:
 
 def sums(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: Buffer) -> None:
     """out = stage(conv), summed in `dtype`. Floats are summed in order, from the bias on."""
-    _sums(plan, conv, np.dtype(dtype), spread(stage), out.ravel())
-
-
-def _sums(plan: Plan, conv: Convolution, dtype: Any, pipeline: Pipeline, out: Buffer) -> None:
     with plan.scope():
         if conv.groups > 1 and conv.weight.shape[3] > 1:
-            plan.map(_grouped_sums(plan, conv, dtype), pipeline, out)
-        elif conv.groups == 1 and conv.depth and _has_dot_instruction(conv, dtype):
-            gemm(plan, conv, pipeline, out)
+            plan.map(_grouped_sums(plan, conv, dtype), stage, out.ravel())
         else:
-            direct_conv(plan, conv, dtype, pipeline, out)
-
-
-def _has_dot_instruction(conv: Convolution, dtype: Any) -> bool:
-    operands_fit = conv.weight.dtype.itemsize == 1 and conv.x.dtype.itemsize <= 2
-    return operands_fit and dtype == np.int32
+            plan_convolve(plan, conv, np.dtype(dtype), stage, out.ravel())
 
 
 def _grouped_sums(plan: Plan, conv: Convolution, dtype: Any) -> Buffer:

@@ -25,8 +25,8 @@ class Convolution:
     x_zero_point: int
     weight: Operand
     weight_zero_point: int
-    # A constant with one integer per output.
-    bias: Array | None
+    # None, or one value per output. Only in a float sum may it be a Buffer.
+    bias: Any
     window: Window
     # Whether the accumulator has 64 bits, so that leaving 32 is no overflow.
     wide: bool = False
@@ -66,6 +66,14 @@ class Convolution:
         bias = np.zeros(self.outputs) if self.bias is None else self.bias
         return bias.astype(np.int64)
 
+    @property
+    def weight_totals(self) -> Array:
+        """The sum of each output's stored weights, which are constant."""
+        if "totals" not in self.memo:
+            rows = np.reshape(self.weight, (self.outputs, self.depth))
+            self.memo["totals"] = rows.sum(1, dtype=np.int64)
+        return self.memo["totals"]
+
     def accumulator_bits(self, rules: Rules) -> int:
         """A target with guard bits has one accumulator for all sums."""
         return 64 if self.wide and rules.accumulator_bits == 32 else rules.accumulator_bits
@@ -89,7 +97,7 @@ class Convolution:
             rows = self.weight.reshape(self.outputs, self.depth)
             shift = self.weight_zero_point * self.depth
             above = np.maximum(rows, self.weight_zero_point).sum(1, dtype=np.int64) - shift
-            self.memo[key] = above, rows.sum(1, dtype=np.int64) - shift - above
+            self.memo[key] = above, self.weight_totals - shift - above
         positive, negative = self.memo[key]
         least, most = _centered_range(self.x, self.x_zero_point)
         return positive * least + negative * most, positive * most + negative * least

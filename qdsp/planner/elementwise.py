@@ -24,7 +24,7 @@ def map_stage(plan: Builder, x: Operand, pipeline: Pipeline, out: Operand) -> No
     stage, channels = pipeline
     nontemporal, done = out.nbytes >= NONTEMPORAL_BYTES, 0
     if isinstance(x, Buffer) and isinstance(out, Buffer):
-        if out.size >= MANY and stage and _ends_in_bytes(stage[-1], out.dtype):
+        if out.size >= MANY and stage and ends_in_bytes(stage[-1], out.dtype):
             done = out.size - out.size % BYTES_AT_ONCE
             # A NaN survives the steps between its count and the end, so the kernel counts last.
             nans = (
@@ -41,7 +41,7 @@ def map_stage(plan: Builder, x: Operand, pipeline: Pipeline, out: Operand) -> No
         plan.call(map_unary, x, pipeline, done, out)
 
 
-def _ends_in_bytes(step: Any, dtype: np.dtype[Any]) -> bool:
+def ends_in_bytes(step: Any, dtype: np.dtype[Any]) -> bool:
     if not (isinstance(step, RoundAndNarrow | FloatRoundAndNarrow) and dtype.itemsize == 1):
         return False
     limits = np.iinfo(dtype)

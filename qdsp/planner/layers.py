@@ -12,6 +12,8 @@ from qdsp.planner.state import StateLayout
 from qdsp.registry import Call, Resolution
 from qdsp.tensor import Tensor
 
+_WORTH_FUSING = 2048
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -53,6 +55,8 @@ def plan_layers(
     those of Plan.
     """
     plan = Plan(**modes)
+    # One tiny layer would never repay compiling kernels of its own.
+    plan.fusing &= len(layers) > 1 or sum(t.size for t in (*inputs, *outputs)) >= _WORTH_FUSING
     # A caller who brings arrays that are themselves huge may use memory in proportion.
     own = sum(32 * tensor.nbytes for tensor in inputs) + sum(4 * t.nbytes for t in outputs)
     plan.memory_limit = max(plan.memory_limit, own)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.kernels.movement import copy_strided, gather_rows
+from qdsp.kernels.movement import copy_bytes, copy_strided, gather_rows
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.planner.plan import Plan
 from qdsp.planner.probes import Arrangement
@@ -44,6 +44,10 @@ def copy(
     shape, strides, target_strides = _merge_axes(read, write)
     raw = f"u{source.dtype.itemsize}"
     source, target = source.ravel().view(raw), target.ravel().view(raw)
+    if read.flags.c_contiguous and write.flags.c_contiguous:
+        source, target = source[start:][: read.size], target[target_start:][: read.size]
+        plan.call(copy_bytes, source.view(np.uint8), target.view(np.uint8))
+        return
     plan.call(copy_strided, source, start, strides, target, target_start, target_strides, shape)
 
 

@@ -13,6 +13,7 @@ from qdsp.limits import MAX_TENSOR_BYTES, MAX_WINDOW_CELLS
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.planner.blocking import round_up
 from qdsp.planner.plan import Plan
+from qdsp.simd.memory import LINE
 from qdsp.simd.vector import LANES
 from qdsp.tensor import Array, Shape
 
@@ -74,6 +75,24 @@ class Patches:
     taps: Array
 
 
+def padded_rows(
+    plan: Plan,
+    x: Operand,
+    starts: Array,
+    length: int,
+    size: int,
+    dtype: Any,
+    offset: Any,
+    fill: Any,
+) -> Buffer:
+    """`size` values of `fill` with row r of x + offset at starts[r], and then room to overread."""
+    padded = plan.scratch((size + LINE,), dtype)
+    number = float if padded.dtype.kind == "f" else int
+    # Adding -0.0 is what leaves every float as it is.
+    plan.call(pad_rows, x, starts, length, size, number(offset or -0.0), number(fill), padded)
+    return padded
+
+
 def pad(plan: Plan, x: Operand, window: Window, dtype: Any, offset: Any, fill: Any) -> Patches:
     """Copy x[batch, height, width, channel] + offset, as `dtype`, amid padding of `fill`."""
     batch, height, width, channels = x.shape
@@ -84,10 +103,7 @@ def pad(plan: Plan, x: Operand, window: Window, dtype: Any, offset: Any, fill: A
     length = width * channels
     if (tall, wide) == (height, width):
         starts, length = np.zeros(1, np.int64), x.size
-    padded = plan.scratch((batch * tall * line + LANES,), dtype)
-    number = float if padded.dtype.kind == "f" else int
-    # Adding -0.0 is what leaves every float as it is.
-    plan.call(pad_rows, x, starts, length, number(offset or -0.0), number(fill), padded)
+    padded = padded_rows(plan, x, starts, length, batch * tall * line, dtype, offset, fill)
 
     def grid(counts: Pair, steps: Pair) -> Array:
         down, across = (np.arange(counts[axis]) * steps[axis] for axis in (0, 1))

@@ -29,12 +29,17 @@ class InstructionSet:
     # The LLVM intrinsic for that type, and the int32 lanes of its result.
     instruction: str = ""
     width: int = LANES
-    # Panels of 16 outputs that fit the registers, at six rows each.
-    panels: int = 1
+    # How many vectors of 16 sums the registers hold, with room left for the operands.
+    sums: int = 6
 
     @property
     def is_x86(self) -> bool:
         return self.instruction.startswith("llvm.x86")
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether it can load and store some bytes of a register and leave the others."""
+        return "avx512bw" in self.features
 
 
 _AVX2 = InstructionSet("avx2", ("avx2",), np.int16, "llvm.x86.avx2.pmadd.wd", 8)
@@ -48,7 +53,7 @@ INSTRUCTION_SETS = (
         ("avx512vnni", "avx512bw", "avx512vl"),
         np.uint8,
         "llvm.x86.avx512.vpdpbusd.512",
-        panels=2,
+        sums=16,
     ),
     InstructionSet("avx-vnni", ("avxvnni", "avx2"), np.uint8, "llvm.x86.avx512.vpdpbusd.256", 8),
     _AVX2,

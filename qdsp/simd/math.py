@@ -10,32 +10,37 @@ from qdsp.simd.ir import call_llvm, repeat, shuffle
 from qdsp.simd.vector import LANES, Vector, convert
 
 
-@intrinsic
-def rounding_doubling_high_mul(_typing: Any, left: Any, right: Any, nudge: Any) -> Any:
-    """(left * right + nudge) >> 31 on int32 lanes; -2^31 times -2^31 wraps.
+def _multiplier(shift: int) -> Any:
+    """(left * right + nudge) >> shift on int32 lanes, wrapped to 32 bits.
 
     Even and odd lanes are multiplied apart, which is the shape of x86's `pmuldq`.
     """
 
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        def constant(value: int) -> Any:
-            return repeat(builder, ir.IntType(64)(value), LANES // 2)
+    def multiply(_typing: Any, left: Any, right: Any, nudge: Any) -> Any:
+        def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            def constant(value: int) -> Any:
+                return repeat(builder, ir.IntType(64)(value), LANES // 2)
 
-        def product(a: Any, b: Any) -> Any:
-            high = builder.mul(builder.ashr(a, constant(32)), builder.ashr(b, constant(32)))
-            return builder.add(high, repeat(builder, args[2], LANES // 2))
+            def product(a: Any, b: Any) -> Any:
+                """Of the odd lanes. Its upper halves hold the results."""
+                wide = builder.mul(builder.ashr(a, constant(32)), builder.ashr(b, constant(32)))
+                wide = builder.add(wide, repeat(builder, args[2], LANES // 2))
+                return builder.bitcast(builder.shl(wide, constant(32 - shift)), lanes[0].type)
 
-        lanes = [
-            convert(context, builder, value, kind, types.int32)
-            for value, kind in ((args[0], left), (args[1], right))
-        ]
-        pairs = [builder.bitcast(vector, constant(0).type) for vector in lanes]
-        even = builder.lshr(product(*(builder.shl(v, constant(32)) for v in pairs)), constant(31))
-        odd = builder.shl(product(*pairs), constant(1))
-        even, odd = (builder.bitcast(half, lanes[0].type) for half in (even, odd))
-        return shuffle(builder, even, odd, [i + LANES * (i % 2) for i in range(LANES)])
+            lanes = [
+                convert(context, builder, value, kind, types.int32)
+                for value, kind in ((args[0], left), (args[1], right))
+            ]
+            pairs = [builder.bitcast(vector, constant(0).type) for vector in lanes]
+            even, odd = product(*(builder.shl(v, constant(32)) for v in pairs)), product(*pairs)
+            return shuffle(builder, even, odd, [(i | 1) + LANES * (i % 2) for i in range(LANES)])
 
-    return Vector(types.int32)(left, right, types.int64), emit
+        return Vector(types.int32)(left, right, types.int64), emit
+
+    return intrinsic(multiply)
+
+
+rounding_doubling_high_mul, multiply_high = _multiplier(31), _multiplier(32)
 
 
 def libm_function(name: str) -> Any:

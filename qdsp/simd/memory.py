@@ -7,21 +7,33 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from qdsp.simd.ir import call_llvm
+from qdsp.simd.ir import call_llvm, repeat
+from qdsp.simd.isa import ISA
 from qdsp.simd.vector import LANES, Vector, convert
 
 _INDEX = ir.IntType(64)
+_ZERO = _INDEX(0)
 _PREFETCH_BYTES = 2048
+# `copy_line` writes this many bytes at once.
+LINE = 64
 
 
-def span(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
-    """Emit a pointer to `count` items as one LLVM vector, checked when Numba checks bounds."""
+def span(
+    context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int, offset: Any = _ZERO
+) -> Any:
+    """Emit a pointer to `count` items from index + offset on, checked when Numba checks bounds.
+
+    The two are added apart, so that a loop over `offset` keeps the rest in a register.
+    """
     struct = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
-        for end in (index, builder.add(index, _INDEX(count - 1))):
+        first = builder.add(index, offset)
+        for end in (first, builder.add(first, _INDEX(count - 1))):
             cgutils.do_boundscheck(context, builder, end, struct.nitems)
     items = ir.VectorType(context.get_data_type(kind.dtype), count)
-    return builder.bitcast(builder.gep(struct.data, [index], inbounds=True), items.as_pointer())
+    return builder.bitcast(
+        builder.gep(builder.gep(struct.data, [index]), [offset]), items.as_pointer()
+    )
 
 
 def load_item(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
@@ -33,30 +45,62 @@ def mark_nontemporal(builder: Any, store_instruction: Any) -> None:
     store_instruction.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
 
-def _room(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> tuple[Any, Any, Any]:
-    """Emit a pointer to one item, the number of items from there on, and whether 16 fit."""
-    room = builder.sub(context.make_array(kind)(context, builder, array).nitems, index)
-    first = span(context, builder, kind, array, index, 1)
-    return first, room, builder.icmp_signed(">=", room, _INDEX(LANES))
+def _room(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    """Emit the number of items from `index` to the end of the array."""
+    return builder.sub(context.make_array(kind)(context, builder, array).nitems, index)
+
+
+def _masked(builder: Any, name: str, vector: Any, room: Any, result: Any, *args: Any) -> Any:
+    """Emit AVX-512's load or store of only the first `room` lanes."""
+    bits = builder.sub(builder.shl(_INDEX(1), room), _INDEX(1))
+    mask = builder.trunc(bits, ir.IntType(vector.count))
+    mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), vector.count))
+    name = f"llvm.masked.{name}.v{vector.count}{vector.element.intrinsic_name}.p0"
+    # The alignment is an argument in LLVM 21 and before, whose form later versions upgrade.
+    others = () if isinstance(result, ir.VoidType) else (vector(None),)
+    return call_llvm(builder, name, result, *args, ir.IntType(32)(1), mask, *others)
+
+
+def load_items(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
+    """Emit a load of up to 64 items. Those past the end of the array are 0."""
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
+    first = builder.bitcast(span(context, builder, kind, array, index, 1), vector.as_pointer())
+    room, result = _room(context, builder, kind, array, index), cgutils.alloca_once(builder, vector)
+    with builder.if_else(builder.icmp_signed(">=", room, _INDEX(count)), True) as (whole, partial):
+        with whole:
+            builder.store(builder.load(first, align=1), result)
+        with partial:
+            if ISA.has_masks:
+                builder.store(_masked(builder, "load", vector, room, vector, first), result)
+            else:
+                tail = cgutils.alloca_once(builder, vector, zfill=True)
+                cgutils.raw_memcpy(builder, tail, first, room, kind.dtype.bitwidth // 8)
+                builder.store(builder.load(tail), result)
+    return builder.load(result)
+
+
+def store_items(context: Any, builder: Any, kind: Any, array: Any, index: Any, value: Any) -> None:
+    """Emit a store of up to 64 items. Those past the end of the array are dropped."""
+    vector, room = value.type, _room(context, builder, kind, array, index)
+    first = builder.bitcast(span(context, builder, kind, array, index, 1), vector.as_pointer())
+    fits = builder.icmp_signed(">=", room, _INDEX(vector.count))
+    with builder.if_else(fits, likely=True) as (whole, partial):
+        with whole:
+            builder.store(value, first, align=1)
+        with partial:
+            if ISA.has_masks:
+                _masked(builder, "store", vector, room, ir.VoidType(), value, first)
+            else:
+                tail = cgutils.alloca_once_value(builder, value)
+                cgutils.raw_memcpy(builder, first, tail, room, kind.dtype.bitwidth // 8)
 
 
 @intrinsic
 def load(_typing: Any, array: Any, index: Any) -> Any:
     """16 items from `index` on. Lanes past the end of the array are 0."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        first, room, fits = _room(context, builder, array, *args)
-        result, tail = (cgutils.alloca_once(builder, vector) for _ in range(2))
-        with builder.if_else(fits, likely=True) as (whole, partial):
-            with whole:
-                items = builder.bitcast(first, vector.as_pointer())
-                builder.store(builder.load(items, align=1), result)
-            with partial:
-                builder.store(vector(None), tail)
-                cgutils.raw_memcpy(builder, tail, first, room, array.dtype.bitwidth // 8)
-                builder.store(builder.load(tail), result)
-        return builder.load(result)
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return load_items(context, builder, array, args[0], args[1], LANES)
 
     return Vector(array.dtype)(array, types.int64), emit
 
@@ -67,16 +111,56 @@ def store(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         value = convert(context, builder, args[2], vector, array.dtype)
-        first, room, fits = _room(context, builder, array, *args[:2])
-        tail = cgutils.alloca_once(builder, value.type)
-        with builder.if_else(fits, likely=True) as (whole, partial):
-            with whole:
-                builder.store(value, builder.bitcast(first, value.type.as_pointer()), align=1)
-            with partial:
-                builder.store(value, tail)
-                cgutils.raw_memcpy(builder, first, tail, room, array.dtype.bitwidth // 8)
+        store_items(context, builder, array, args[0], args[1], value)
 
     return types.none(array, types.int64, vector), emit
+
+
+@intrinsic
+def items_per_line(_typing: Any, array: Any) -> Any:
+    """LINE / array.itemsize, as a compile-time constant."""
+    return types.int64(array), lambda *_: _INDEX(8 * LINE // array.dtype.bitwidth)
+
+
+@intrinsic
+def copy_line(_typing: Any, out: Any, at: Any, x: Any, index: Any, offset: Any) -> Any:
+    """Write LINE bytes at out[at]: the items from x[index] on, cast, plus `offset`."""
+    count = 8 * LINE // out.dtype.bitwidth
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        values = load_items(context, builder, x, args[2], args[3], count)
+        values = convert(context, builder, values, Vector(x.dtype), out.dtype)
+        offsets = repeat(builder, context.cast(builder, args[4], offset, out.dtype), count)
+        add = builder.fadd if isinstance(out.dtype, types.Float) else builder.add
+        builder.store(add(values, offsets), span(context, builder, out, *args[:2], count), align=1)
+
+    return types.none(out, types.int64, x, types.int64, offset), emit
+
+
+@intrinsic
+def fill_line(_typing: Any, out: Any, at: Any, value: Any) -> Any:
+    """Write LINE bytes of one value at out[at]."""
+    count = 8 * LINE // out.dtype.bitwidth
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        values = repeat(builder, context.cast(builder, args[2], value, out.dtype), count)
+        builder.store(values, span(context, builder, out, *args[:2], count), align=1)
+
+    return types.none(out, types.int64, value), emit
+
+
+@intrinsic
+def move(_typing: Any, target: Any, at: Any, source: Any, index: Any, count: Any) -> Any:
+    """C's memmove of `count` items, at least one, from source[index] to target[at]."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        sides, last = ((target, *args[:2]), (source, *args[2:4])), builder.sub(args[4], _INDEX(1))
+        for side in sides:
+            span(context, builder, *side, 1, last)
+        pointers = (span(context, builder, *side, 1) for side in sides)
+        cgutils.raw_memmove(builder, *pointers, args[4], target.dtype.bitwidth // 8)
+
+    return types.none(target, types.int64, source, types.int64, types.int64), emit
 
 
 @intrinsic

@@ -22,6 +22,25 @@ _X86 = {
 }
 
 
+def halved_bytes(
+    builder: Any, quad: list[Any], low: Any, high: Any, zero_point: Any, signed: bool
+) -> Any:
+    """Emit RoundAndNarrow of four int32 vectors, or FloatRoundAndNarrow of four float32 ones."""
+    halves = join(builder, quad)
+    from_floats = not isinstance(halves.type.element, ir.IntType)
+    if from_floats:
+        halves = _truncate(builder, halves)
+
+    def halve(words: Any) -> Any:
+        return _halve(builder, words, zero_point, from_floats)
+
+    def clamp(values: Any) -> Any:
+        values = _limit(builder, "<", values, builder.add(high, zero_point), signed)
+        return _limit(builder, ">", values, builder.add(low, zero_point), signed)
+
+    return (_packed if ISA.is_x86 else _narrowed)(builder, halves, halve, clamp, signed)
+
+
 @intrinsic
 def store_halved(
     _typing: Any,
@@ -33,24 +52,15 @@ def store_halved(
     zero_point: Any,
     streaming: Any,
 ) -> Any:
-    """RoundAndNarrow of four int32 vectors, or FloatRoundAndNarrow of four float32 ones, stored.
+    """Store `halved_bytes` of four vectors.
 
     With `streaming`, the index is aligned and the store is as `store_nontemporal`.
     """
-    from_floats, signed = vectors.dtype.dtype == types.float32, out.dtype.signed
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        array, at, parts, least, most, zero, streams = args
-        halves = join(builder, cgutils.unpack_tuple(builder, parts))
-        if from_floats:
-            halves = _truncate(builder, halves)
-
-        def halve(words: Any) -> Any:
-            return _halve(builder, words, zero, from_floats)
-
-        result = (_packed if ISA.is_x86 else _narrowed)(builder, halves, halve, signed)
-        for symbol, end in (("<", most), (">", least)):
-            result = _limit(builder, symbol, result, builder.add(end, zero), signed)
+        array, at, parts, *numbers, streams = args
+        quad = cgutils.unpack_tuple(builder, parts)
+        result = halved_bytes(builder, quad, *numbers, out.dtype.signed)
         items = span(context, builder, out, array, at, result.type.count)
         with builder.if_else(streams) as (streamed, cached):
             with streamed:
@@ -100,15 +110,15 @@ def _halve(builder: Any, words: Any, zero_point: Any, truncated: bool) -> Any:
     return builder.ashr(call_llvm(builder, name, words.type, words, offset), one)
 
 
-def _narrowed(builder: Any, halves: Any, halve: Any, signed: bool) -> Any:
+def _narrowed(builder: Any, halves: Any, halve: Any, clamp: Any, signed: bool) -> Any:
     def saturate(vector: Any, lane: Any, low: int) -> Any:
         vector = _limit(builder, ">", _limit(builder, "<", vector, low + 2**lane.width - 1), low)
         return builder.trunc(vector, ir.VectorType(lane, vector.type.count))
 
-    return saturate(halve(saturate(halves, _I16, -(2**15))), _I8, -128 if signed else 0)
+    return clamp(saturate(halve(saturate(halves, _I16, -(2**15))), _I8, -128 if signed else 0))
 
 
-def _packed(builder: Any, halves: Any, halve: Any, signed: bool) -> Any:
+def _packed(builder: Any, halves: Any, halve: Any, clamp: Any, signed: bool) -> Any:
     """`_narrowed` with x86's packing instructions."""
     width = ISA.width
 
@@ -121,6 +131,6 @@ def _packed(builder: Any, halves: Any, halve: Any, signed: bool) -> Any:
     packed = pack("packsswb" if signed else "packuswb", _I8, words)
     # Packing works within 128 bits, which leaves groups of four bytes dealt out in turn.
     order = [4 * block + source for source in range(4) for block in range(width // 4)]
-    groups = [builder.bitcast(part, ir.VectorType(_I32, width)) for part in packed]
+    groups = [builder.bitcast(clamp(part), ir.VectorType(_I32, width)) for part in packed]
     ordered = join(builder, [shuffle(builder, part, part, order) for part in groups])
     return builder.bitcast(ordered, ir.VectorType(_I8, halves.type.count))

@@ -1,101 +1,239 @@
-"""A register tile: a few rows by a few panels of 16 int32 sums, unrolled as it is compiled.
+"""A register tile: the sums of a few output positions for a few panels of 16 channels.
 
-A tile is a tuple of vectors, row by row. The tuples `height` and `width` count its rows and
-panels by their lengths, which Numba knows at compile time.
+The sums are a tuple of vectors, row by row. Each function here is unrolled for one Tile as it is
+compiled, so that the sums never leave the registers.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.core.imputils import lower_getattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import intrinsic, models, register_model
 
-from qdsp.simd.ir import repeat
+from qdsp.simd.ir import join, repeat, shuffle, split
 from qdsp.simd.isa import ISA, emit_dot
-from qdsp.simd.memory import load_item, span
-from qdsp.simd.vector import LANES, Vector
+from qdsp.simd.memory import load_item, span, store_items
+from qdsp.simd.narrow import halved_bytes
+from qdsp.simd.vector import LANES, Vector, convert
+from qdsp.tensor import Array
 
 _INDEX = ir.IntType(64)
 
 
-def _step(builder: Any, start: Any, stride: Any, count: int) -> Any:
-    return builder.add(start, builder.mul(stride, _INDEX(count)))
+@dataclass(frozen=True)
+class Tile:
+    """A kernel's argument that is known at compile time."""
+
+    rows: int
+    panels: int
+    # How many products a lane adds in one step: a group of four bytes, of two int16, or one value.
+    depth: int
+    # Whether each lane reads its own input channel. Otherwise all lanes read the same inputs.
+    depthwise: bool = False
+
+    @property
+    def columns(self) -> int:
+        return self.panels * LANES
+
+    @property
+    def lane_axes(self) -> tuple[int, int, int]:
+        """The channels of a row, seen as [registers, blocks, parts, 4], lie in the lanes with
+        blocks and parts exchanged, since CPUs interleave taps within blocks of 128 bits."""
+        blocks, parts = (ISA.width // 4, self.depth) if self.depthwise else (1, 1)
+        return self.columns // (4 * blocks * parts), blocks, parts
+
+    @property
+    def channels(self) -> Array:
+        """The channel that each lane of a row holds."""
+        return np.arange(self.columns).reshape(*self.lane_axes, 4).swapaxes(1, 2).ravel()
+
+
+class TileType(types.Type):
+    def __init__(self, tile: Tile) -> None:
+        self.tile = tile
+        super().__init__(repr(tile))
+
+
+@register_model(TileType)
+class _TileModel(models.StructModel):
+    def __init__(self, manager: Any, tile: TileType) -> None:
+        super().__init__(manager, tile, [])
+
+
+@infer_getattr
+class _TileAttributes(AttributeTemplate):
+    key = TileType
+
+    def generic_resolve(self, _kind: TileType, _name: str) -> Any:
+        return types.int64
+
+
+@lower_getattr_generic(TileType)
+def _tile_attribute(_context: Any, _builder: Any, kind: TileType, _value: Any, name: str) -> Any:
+    return _INDEX(int(getattr(kind.tile, name)))
+
+
+def _plus(builder: Any, index: Any, count: int) -> Any:
+    return builder.add(index, _INDEX(count))
+
+
+def _items(context: Any, builder: Any, kind: Any, array: Any, first: Any, count: int) -> list[Any]:
+    return [
+        load_item(context, builder, kind, array, _plus(builder, first, i)) for i in range(count)
+    ]
+
+
+def _vectors(
+    context: Any, builder: Any, kind: Any, array: Any, first: Any, count: int, lanes: int
+) -> list[Any]:
+    indices = [_plus(builder, first, i * lanes) for i in range(count)]
+    return [builder.load(span(context, builder, kind, array, i, lanes), align=1) for i in indices]
 
 
 @intrinsic
-def group_size(_typing: Any, x: Any) -> Any:
-    """How many items of `x` make a 4-byte group. Unlike `x.itemsize`, a compile-time constant."""
-    return types.int64(x), lambda *_: _INDEX(32 // x.dtype.bitwidth)
+def take_rows(_typing: Any, shape: Any, table: Any, first: Any) -> Any:
+    """The entries of `table` for the tile's rows, from `first` on, as a tuple."""
+    rows = types.UniTuple(table.dtype, shape.tile.rows)
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        items = _items(context, builder, table, args[1], args[2], len(rows))
+        return context.make_tuple(builder, rows, items)
+
+    return rows(shape, table, types.int64), emit
 
 
 @intrinsic
-def take(_typing: Any, array: Any, first: Any, height: Any) -> Any:
-    """array[first : first + len(height)] as a tuple."""
+def start_sums(
+    _typing: Any, shape: Any, column_terms: Any, column: Any, row_terms: Any, row: Any
+) -> Any:
+    """Sums of column_terms[column + c] + row_terms[row + r]. `row_terms` may be an empty tuple."""
+    tile = shape.tile
+    result = types.UniTuple(Vector(column_terms.dtype), tile.rows * tile.panels)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        indices = [builder.add(args[1], _INDEX(row)) for row in range(len(height))]
-        items = [load_item(context, builder, array, args[0], index) for index in indices]
-        return context.make_tuple(builder, signature.return_type, items)
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        panels = _vectors(context, builder, column_terms, args[1], args[2], tile.panels, LANES)
+        sums = panels * tile.rows
+        if isinstance(row_terms, types.Array):
+            terms = _items(context, builder, row_terms, args[3], args[4], tile.rows)
+            sums = [builder.add(repeat(builder, t, LANES), p) for t in terms for p in panels]
+        return context.make_tuple(builder, result, sums)
 
-    return types.UniTuple(array.dtype, len(height))(array, types.int64, height), emit
-
-
-@intrinsic
-def start_tile(_typing: Any, row_terms: Any, column_terms: Any, column: Any, width: Any) -> Any:
-    """A tile of row_terms[r] + column_terms[column + c]."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        indices = [_step(builder, args[2], _INDEX(LANES), panel) for panel in range(len(width))]
-        panels = [
-            builder.load(span(context, builder, column_terms, args[1], index, LANES), align=1)
-            for index in indices
-        ]
-        rows = [repeat(builder, term, LANES) for term in cgutils.unpack_tuple(builder, args[0])]
-        sums = [builder.add(row, panel) for row in rows for panel in panels]
-        return context.make_tuple(builder, signature.return_type, sums)
-
-    tile = types.UniTuple(Vector(types.int32), len(row_terms) * len(width))
-    return tile(row_terms, column_terms, types.int64, width), emit
+    return result(shape, column_terms, types.int64, row_terms, types.int64), emit
 
 
 @intrinsic
 def multiply_add(
-    _typing: Any, tile: Any, x: Any, rows: Any, offset: Any, panels: Any, at: Any, stride: Any
+    _typing: Any, shape: Any, sums: Any, x: Any, windows: Any, taps: Any, weights: Any, at: Any
 ) -> Any:
-    """Add the products of one 4-byte group of each row, x[rows[r] + offset], with each panel.
+    """Add one group of products to each sum. The panels' weights lie from weights[at] on.
 
-    The first panel's weights lie at panels[at], and each next panel's `stride` further on.
+    Row r reads x[windows[r] + tap]. A depthwise tile reads a vector at each of its `depth` taps,
+    and any other reads `depth` neighbouring values at its one tap, for all lanes alike.
     """
-    depth = 32 // x.dtype.bitwidth
+    tile, lane = shape.tile, sums.dtype.dtype
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        indices = [_step(builder, args[5], args[6], p) for p in range(len(tile) // len(rows))]
-        weights = [
-            builder.load(span(context, builder, panels, args[4], index, LANES * depth), align=1)
-            for index in indices
-        ]
-        old, new = iter(cgutils.unpack_tuple(builder, args[0])), []
-        for row in cgutils.unpack_tuple(builder, args[2]):
-            group = span(context, builder, x, args[1], builder.add(row, args[3]), depth)
-            word = builder.load(builder.bitcast(group, ir.IntType(32).as_pointer()), align=1)
-            groups = ir.VectorType(context.get_data_type(x.dtype), LANES * depth)
-            activations = builder.bitcast(repeat(builder, word, LANES), groups)
-            for panel in weights:
-                new.append(emit_dot(builder, ISA, next(old), activations, panel, x.dtype.signed))
-        return context.make_tuple(builder, tile, new)
+        def read(window: Any, tap: Any, count: int) -> Any:
+            return builder.load(span(context, builder, x, args[2], window, count, tap), align=1)
 
-    return tile(tile, x, rows, types.int64, panels, types.int64, types.int64), emit
+        def add_products(total: Any, values: Any, panel: Any) -> Any:
+            if tile.depth > 1:
+                return emit_dot(builder, ISA, total, values, panel, x.dtype.signed)
+            left = convert(context, builder, values, Vector(x.dtype), lane)
+            right = convert(context, builder, panel, Vector(weights.dtype), lane)
+            if isinstance(lane, types.Float):
+                return builder.fadd(total, builder.fmul(left, right))
+            return builder.add(total, builder.mul(left, right))
+
+        lanes, offsets = LANES * tile.depth, cgutils.unpack_tuple(builder, args[4])
+        panels = _vectors(context, builder, weights, args[5], args[6], tile.panels, lanes)
+        old, new = iter(cgutils.unpack_tuple(builder, args[1])), []
+        for window in cgutils.unpack_tuple(builder, args[3]):
+            if tile.depthwise:
+                loaded = [read(window, tap, tile.columns) for tap in offsets]
+                groups = split(builder, _interleave(builder, loaded), lanes)
+            else:
+                groups = [_broadcast(builder, read(window, offsets[0], tile.depth))] * tile.panels
+            new += [add_products(next(old), *pair) for pair in zip(groups, panels, strict=True)]
+        return context.make_tuple(builder, sums, new)
+
+    return sums(shape, sums, x, windows, taps, weights, types.int64), emit
 
 
 @intrinsic
-def store_tile(_typing: Any, sums: Any, at: Any, row_stride: Any, tile: Any, width: Any) -> Any:
-    """Write the tile, first row first, with its corner at sums[at]."""
+def take_taps(_typing: Any, shape: Any, taps: Any, step: Any) -> Any:
+    """The offsets that `multiply_add` reads at in that step, as a tuple."""
+    offsets = types.UniTuple(taps.dtype, shape.tile.depth if shape.tile.depthwise else 1)
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        first = builder.mul(args[2], _INDEX(len(offsets)))
+        items = _items(context, builder, taps, args[1], first, len(offsets))
+        return context.make_tuple(builder, offsets, items)
+
+    return offsets(shape, taps, types.int64), emit
+
+
+def _broadcast(builder: Any, group: Any) -> Any:
+    """Emit 16 copies of a group, end to end."""
+    count = group.type.count
+    word = builder.bitcast(group, ir.IntType(32) if count > 1 else group.type.element)
+    copies = ir.VectorType(group.type.element, LANES * count)
+    return builder.bitcast(repeat(builder, word, LANES), copies)
+
+
+def _interleave(builder: Any, taps: list[Any]) -> Any:
+    """Emit the values of all taps side by side for each channel, in the order of Tile.channels."""
+    if len(taps) == 1:
+        return taps[0]
+    block = 4 * len(taps)
+    count = block * ISA.width // 4
+
+    def unpack(parts: tuple[Any, ...]) -> list[Any]:
+        """x86's punpckl and punpckh, or ARM's zip, on ever larger units."""
+        if len(parts) == 1:
+            return [*parts]
+        unit = len(parts) // 2
+        lanes = np.arange(2 * count).reshape(2, -1, 2, block // 2 // unit, unit)
+        halves = lanes.transpose(2, 1, 3, 0, 4).reshape(2, count).tolist()
+        pairs = zip(unpack(parts[:unit]), unpack(parts[unit:]), strict=True)
+        return [shuffle(builder, *pair, half) for pair in pairs for half in halves]
+
+    registers = zip(*(split(builder, tap, count) for tap in taps), strict=True)
+    return join(builder, [part for parts in registers for part in unpack(parts)])
+
+
+@intrinsic
+def store_rows(
+    _typing: Any, shape: Any, values: Any, narrowing: Any, out: Any, targets: Any, column: Any
+) -> Any:
+    """Write row r, in channel order, at out[targets[r] + column], as far as `out` reaches.
+
+    `narrowing` is empty for a plain cast, or holds the three numbers of `halved_bytes`.
+    """
+    tile = shape.tile
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        for number, vector in enumerate(cgutils.unpack_tuple(builder, args[3])):
-            row, panel = divmod(number, len(width))
-            index = builder.add(_step(builder, args[1], args[2], row), _INDEX(panel * LANES))
-            builder.store(vector, span(context, builder, sums, args[0], index, LANES), align=1)
+        vectors, rows = cgutils.unpack_tuple(builder, args[1]), []
+        # Vectors are joined in pairs, so a row of three panels takes a spare one.
+        width = 1 << (tile.panels - 1).bit_length()
+        for first in range(0, len(vectors), tile.panels):
+            rows += (vectors[first : first + tile.panels] * 2)[:width]
+        if len(narrowing):
+            numbers = cgutils.unpack_tuple(builder, args[2])
+            quads = [(rows[first : first + 4] * 4)[:4] for first in range(0, len(rows), 4)]
+            packed = [halved_bytes(builder, quad, *numbers, out.dtype.signed) for quad in quads]
+            rows = [row for quad in packed for row in split(builder, quad, width * LANES)]
+        else:
+            rows = [convert(context, builder, row, values.dtype, out.dtype) for row in rows]
+            rows = [join(builder, rows[i : i + width]) for i in range(0, len(rows), width)]
+        order = np.argsort(tile.channels).tolist()
+        for row, target in zip(rows, cgutils.unpack_tuple(builder, args[4]), strict=False):
+            index = builder.add(target, args[5])
+            store_items(context, builder, out, args[3], index, shuffle(builder, row, row, order))
 
-    return types.none(sums, types.int64, types.int64, tile, width), emit
+    return types.none(shape, values, narrowing, out, targets, types.int64), emit

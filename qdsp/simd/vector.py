@@ -38,7 +38,7 @@ def convert(context: Any, builder: Any, value: Any, source: Any, lane: Any) -> A
     """Emit `value`, a vector or a scalar, as a vector of `lane`."""
     if not isinstance(source, Vector):
         return repeat(builder, context.cast(builder, value, source, lane), LANES)
-    result, old = context.get_value_type(Vector(lane)), source.dtype
+    result, old = ir.VectorType(context.get_value_type(lane), value.type.count), source.dtype
     if value.type == result:
         return value
     signed = getattr(old, "signed", False)

@@ -7,7 +7,7 @@ import tflite
 import qdsp
 from qdsp.errors import UnsupportedError
 from tests.builders.micro import Micro
-from tests.builders.mobilenet import mobilenet_v2
+from tests.builders.networks import mobilenet_v2
 from tests.builders.random_ops import random_values, weights_and_bias
 from tests.builders.tflite import Node, Op, build, constant
 from tests.support import TFLITE_MODELS, assert_same_bits, needs_tflite_models

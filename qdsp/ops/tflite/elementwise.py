@@ -87,7 +87,9 @@ def _on_common_scale(a: Tensor, b: Tensor, join: Any, activation: str, y: Tensor
         left = broadcast(plan, plan[a], shape), aligned(plan, *first, common, bits)
         right = broadcast(plan, plan[b], shape), aligned(plan, *second, common, bits)
         dtype, to = (np.float64, from_real) if real else (np.int32, from_common)
-        combine_and_rescale(plan, left, right, join, dtype, to, out)
+        sign = -1 if isinstance(join, Subtract) else 1
+        slopes = (first[0] / y_scale, sign * second[0] / y_scale)
+        combine_and_rescale(plan, left, right, join, dtype, to, out, slopes)
 
     return Computation(Tensor(shape, a.dtype), emit)
 

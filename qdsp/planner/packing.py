@@ -1,0 +1,120 @@
+"""Brings a convolution's operands into the types and the order that its kernel reads.
+
+A dot-product instruction takes one type of activation and int8 weights, so both are moved by an
+offset, and their zero points with them. The zero points then leave the loop:
+
+    sum (x - zx)(w - zw) = sum x*w - zw * sum x - zx * sum w + depth * zx * zw
+
+Other sums take operands that are wide enough to have their zero points subtracted first.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qdsp.arith.stage import PerChannel
+from qdsp.arith.steps import Offset
+from qdsp.kernels.conv import sum_windows
+from qdsp.native.arguments import Buffer, Operand, aligned_copy
+from qdsp.planner.blocking import round_up
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.layout import broadcast, transposed
+from qdsp.planner.plan import Plan
+from qdsp.planner.windows import padded_rows
+from qdsp.simd.isa import ISA
+from qdsp.simd.tile import Tile
+from qdsp.tensor import Array
+
+
+class Encoding(NamedTuple):
+    """The kernel reads an operand plus `offset`, as `dtype`. There `zero` stands for 0."""
+
+    dtype: Any
+    offset: int
+    zero: int
+
+
+def encodings(conv: Convolution, sums: np.dtype[Any]) -> tuple[Encoding, Encoding, int]:
+    """Those of the input and of the weight, and the depth of the groups that they form."""
+    x, weight = _centered(conv.x, conv.x_zero_point), _centered(conv.weight, conv.weight_zero_point)
+    if sums != np.int32 or conv.weight.dtype.itemsize > 1 or conv.x.dtype.itemsize > 2:
+        return x, weight, 1
+    as_bytes = _moved(conv.weight, conv.weight_zero_point, np.int8)
+    # In a depthwise layer, the term zw * sum x would cost as much as the products.
+    if conv.groups == 1 or (not as_bytes.zero and isinstance(conv.weight, np.ndarray)):
+        narrow = np.int16 if conv.x.dtype.itemsize == 2 else ISA.activations
+        if np.dtype(narrow).itemsize == conv.x.dtype.itemsize:
+            x = _moved(conv.x, conv.x_zero_point, narrow)
+        if conv.groups == 1 or np.dtype(x.dtype).itemsize == 1:
+            weight = as_bytes
+    return x, weight, 4 // np.dtype(x.dtype).itemsize
+
+
+def _moved(operand: Operand, zero_point: int, dtype: Any) -> Encoding:
+    offset = int(np.iinfo(dtype).min) - int(np.iinfo(operand.dtype).min)
+    return Encoding(dtype, offset, zero_point + offset)
+
+
+def _centered(operand: Operand, zero_point: int) -> Encoding:
+    if operand.dtype.kind == "f":
+        return Encoding(operand.dtype, -zero_point, 0)
+    return Encoding(np.int16 if operand.dtype.itemsize == 1 else np.int32, -zero_point, 0)
+
+
+def pack_weights(
+    plan: Plan, conv: Convolution, encoding: Encoding, tile: Tile, run: int, copies: int
+) -> Operand:
+    """The weights as `convolve` reads them. The outputs repeat `copies` times.
+
+    Each `run` of neighbouring taps is padded with zeros to whole groups.
+    """
+    key = ("packed", encoding, replace(tile, rows=0), run, copies, conv.channel_major)
+    if key in conv.memo:
+        return conv.memo[key]
+    weight = transposed(plan, conv.weight, 0, 3, 1, 2) if conv.channel_major else conv.weight
+    runs = broadcast(plan, weight, (copies, *weight.shape))
+    runs = runs.reshape((runs.size // run, run))
+    columns, pitch = round_up(copies * conv.outputs, tile.columns), round_up(run, tile.depth)
+    padded = _padded(plan, runs, encoding, (columns * (conv.depth // run), pitch))
+    groups = padded.ravel().view(f"u{padded.dtype.itemsize * tile.depth}")
+    groups = groups.reshape((columns // tile.columns, *tile.lane_axes, 4, groups.size // columns))
+    packed = transposed(plan, groups, 0, 5, 1, 3, 2, 4).ravel().view(encoding.dtype)
+    if isinstance(packed, np.ndarray):
+        packed = conv.memo[key] = aligned_copy(packed)
+    return packed
+
+
+def _padded(plan: Plan, rows: Operand, encoding: Encoding, shape: tuple[int, int]) -> Operand:
+    """The encoded rows in the corner of a larger matrix of zeros."""
+    count, length = rows.shape
+    if isinstance(rows, Buffer):
+        starts, size = np.arange(count) * shape[1], shape[0] * shape[1]
+        flat = padded_rows(plan, rows, starts, length, size, encoding.dtype, encoding.offset, 0)
+        return flat[:size].reshape(shape)
+    padded = plan.derived(rows, shape, encoding.dtype)
+    padded[:] = 0
+    padded[:count, :length] = rows
+    if encoding.offset:
+        padded[:count, :length] += np.array(encoding.offset).astype(encoding.dtype)
+    return padded
+
+
+def column_terms(plan: Plan, conv: Convolution, x: Encoding, outputs: Array, dtype: Any) -> Operand:
+    """What the sums of these outputs start from: the bias, and the terms with zx in them."""
+    bias = np.zeros(conv.outputs, dtype) if conv.bias is None else conv.bias
+    if isinstance(bias, Buffer):
+        repeated = broadcast(plan, bias, (-(-outputs.size // conv.outputs), conv.outputs))
+        terms = plan.scratch(outputs.shape, dtype)
+        plan.map(repeated, (), terms)
+        return terms
+    if not x.zero:
+        return aligned_copy(bias[outputs].astype(dtype))
+    # In all, those terms are -zx * sum (w - zw), whatever offset the weights were moved by.
+    constant = conv.biases[outputs] + conv.depth * x.zero * conv.weight_zero_point
+    if isinstance(conv.weight, np.ndarray):
+        return aligned_copy((constant - x.zero * conv.weight_totals[outputs]).astype(dtype))
+    terms, first = plan.scratch(outputs.shape, dtype), np.zeros(1, np.int64)
+    plan.call(sum_windows, conv.weight, outputs * conv.depth, first, conv.depth, -x.zero, terms)
+    plan.map(terms, (Offset(PerChannel(constant, dtype)),), terms)
+    return terms
