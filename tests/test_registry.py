@@ -33,7 +33,8 @@ def clean_registry(monkeypatch):
 def test_targets_and_their_defaults():
     assert qdsp.backends() == ["exact", "hifi", "reference"]
     assert qdsp.get_backend("hifi").spelled_out() == (
-        "hifi:revision=2025-01,multipliers=float64,rounding=double,accumulate=saturate,core=hifi4"
+        "hifi:revision=2025-01,multipliers=float64,rounding=double,accumulate=saturate,core=hifi4,"
+        "defects=reproduce"
     )
 
 

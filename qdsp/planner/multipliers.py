@@ -10,7 +10,14 @@ from qdsp.arith.rounding import round_ties_away, shift_right_ties_up
 from qdsp.arith.steps import INT32_MAX
 from qdsp.errors import require
 from qdsp.registry import Rules, Scale
-from qdsp.tensor import Array
+from qdsp.tensor import Array, Tensor
+
+ACTIVATION_RANGES = {
+    "NONE": (-math.inf, math.inf),
+    "RELU": (0, math.inf),
+    "RELU6": (0, 6),
+    "RELU_N1_TO_1": (-1, 1),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +44,20 @@ def quantize_multiplier(real: Any) -> tuple[Array, Array]:
     return np.where(shift < -31, 0, mantissa), np.where(shift < -31, 0, shift)
 
 
+def quantized_range(activation: str, tensor: Tensor) -> tuple[int, int]:
+    """The least and greatest integer that a fused activation lets through to `tensor`."""
+    limits = np.iinfo(tensor.dtype)
+    reals = ACTIVATION_RANGES.get(activation, ACTIVATION_RANGES["NONE"])
+    with np.errstate(over="ignore"):
+        steps = np.array(reals, np.float32) / np.float32(tensor.scale)
+    low, high = np.clip(tensor.zero_point + round_ties_away(steps), limits.min, limits.max)
+    return int(low), int(high)
+
+
 def power_of_two(scale: float) -> int | None:
     """The exponent, if TFLite's loose test takes `scale` for a power of two."""
+    if not scale:
+        return None
     exponent = np.float32(math.log(scale)) * np.float32(1 / math.log(2))
     return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
 

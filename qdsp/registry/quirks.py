@@ -20,6 +20,12 @@ QUIRKS: dict[str, tuple[str, ...]] = {
     "late_zero_point": ("SVDF",),
     # The sum starts at minus the input's zero point, instead of at 0.
     "extra_zero_point": ("ADD_N", "CUMSUM"),
+    # The cell's input term is scaled by the power of two just below the right factor.
+    "power_of_two_cell": ("UNIDIRECTIONAL_SEQUENCE_LSTM",),
+    # Each image of a batch is read at the offset that it has in the output.
+    "output_batch_stride": ("AVERAGE_POOL_2D", "MAX_POOL_2D"),
+    # Along the first axis, only the first slice of the second input is read.
+    "first_slice_only": ("SUB",),
     # Adding the output's zero point wraps at 32 bits.
     "wrapping_zero_bias": ("QUANTIZE", "xa_nn_elm_requantize_*"),
     # A scaled 64-bit sum wraps at 32 bits before it is clamped.
@@ -50,6 +56,11 @@ IGNORED: dict[str, tuple[str, ...]] = {
     "output_scale": ("RELU", "RELU6"),
     "output_zero_point": ("PAD", "PADV2"),
     "state_zero_point": ("SVDF",),
+    "cell_clip": ("UNIDIRECTIONAL_SEQUENCE_LSTM",),
+    # The first output channel's weight scale serves all channels.
+    "weight_scales": ("FULLY_CONNECTED",),
+    # int16 without a bias is summed in 64 bits, even if this option asks for 32.
+    "quantized_bias_type": ("FULLY_CONNECTED",),
 }
 
 

@@ -6,7 +6,7 @@ the value moves.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
 
@@ -54,6 +54,18 @@ class Rescale:
     def to(cls, dtype: Any, scale: Scale, zero_point: int = 0) -> "Rescale":
         """Clamped to the whole range of an integer type."""
         return cls(scale, zero_point, int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+class TiesDown(NamedTuple):
+    """Where vector code sends the multiply's ties down, while the code for the tail sends them up.
+
+    It is the first `leading` of every `run` values in one part of an operator: "output" of SUB,
+    "features" of SVDF, or "input" and "recurrent" of an LSTM.
+    """
+
+    part: str
+    run: int
+    leading: int
 
 
 def _rule(default: Any, cause: str) -> Any:
@@ -120,6 +132,10 @@ class Rules:
     truncation: Literal["none", "floor", "toward_zero"] = _rule("none", "truncation")
     # The width at which `accumulator` wraps or saturates. Many DSPs have 8 guard bits.
     accumulator_bits: Literal[32, 40] = _rule(32, "accumulator_overflow")
+    # Whether the left shift of an operator's inner matrix products saturates when its own does not.
+    inner_shift: Literal["alike", "saturate"] = _rule("alike", "shift_overflow")
+    # Exceptions to ties="up_then_away".
+    ties_down: tuple[TiesDown, ...] = _rule((), "tie_rule")
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

@@ -16,13 +16,15 @@ class HiFi(Target):
         "rounding": ("double", "single"),
         "accumulate": ("saturate", "nnlib", "wrap"),
         "core": ("hifi4", "hifi5"),
+        "defects": ("reproduce", "fixed"),
     }
     library, library_prefix = "nnlib", "xa_nn_"
     overflow_advice = "to predict a device there, use accumulate=nnlib"
     disclaimer = "Nothing here has run on a DSP: hifi is a model of the device's arithmetic."
 
     def resolve(self, call: Call, options: Options) -> Resolution:
-        return _RUNTIMES[call.runtime](call, options)
+        resolution = _RUNTIMES[call.runtime](call, options)
+        return resolution.fixed() if options["defects"] == "fixed" else resolution
 
 
 _RUNTIMES = {

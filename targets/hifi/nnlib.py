@@ -6,6 +6,7 @@ import numpy as np
 
 from qdsp.registry import Call, Options, Resolution, Rules
 
+from ..reference.tflite_integer import with_latent_quirk
 from .fixed_point import QUANTIZE, matrix_vector, nnlib
 
 _LENGTHS = ("cols1", "cols2", "row_stride1", "row_stride2")
@@ -22,7 +23,7 @@ def resolve(call: Call, options: Options) -> Resolution:
     if function.startswith("elm_requantize"):
         return requantize(function, options)
     if function.endswith("sym16s"):
-        return _wide(call)
+        return _wide(call, options)
     if function.startswith("matmul"):
         return _matmul(function, call, options)
     return _matrix_vector(function, call, options)
@@ -33,20 +34,24 @@ def requantize(function: str, options: Options) -> Resolution:
     wraps = types == "asym16s_asym16s" or (types == "asym16s_asym32s" and not hifi4)
     resolution = nnlib(function, options, left_shift="wrap" if wraps else "saturate")
     if types == "asym16s_asym8s" and hifi4:
-        return resolution.with_rules(quirks=frozenset({"wrapping_zero_bias"}))
+        return with_latent_quirk(resolution, "wrapping_zero_bias", options)
     return replace(resolution, shift_undetermined=types == "asym8s_asym32s" and not hifi4)
 
 
-def _wide(call: Call) -> Resolution:
+def _wide(call: Call, options: Options) -> Resolution:
     """Both rounding builds agree, and the sums have 64 bits."""
-    rules = Rules(quirks=frozenset({"wrapping_product"}), ties="up", multiplier="q15")
-    resolution = Resolution(call.op, "read from source", rules)
+    resolution = Resolution(call.op, "read from source", Rules(ties="up", multiplier="q15"))
+    resolution = with_latent_quirk(resolution, "wrapping_product", options)
     if (call["out_multiplier"] < -(2**15)).any():
-        resolution = resolution.with_defect(
-            "nnlib multiplies wrongly by a negative out_multiplier, and so does this result"
+        resolution = resolution.reproducing(
+            "nnlib multiplies wrongly by a negative out_multiplier",
+            "negate the weights and the bias instead",
+            quirks={"wrapping_product"},
         )
     if "per_chan" in call.op and call["bias"] is None:
-        resolution = resolution.undefined("nnlib reads p_bias here even if it is null")
+        resolution = resolution.undefined(
+            "nnlib reads p_bias here even if it is null", "pass zeros"
+        )
     return resolution
 
 
@@ -59,11 +64,15 @@ def _matmul(function: str, call: Call, options: Options) -> Resolution:
     strides = (call["row_stride1"], call["vec_offset"])
     if per_channel and rows >= 4 and cols % 16 and not any(stride % 16 for stride in strides):
         return resolution.undefined(
-            "HiFi 5 can be wrong if the strides are multiples of 16 and cols1 is not"
+            "HiFi 5 can be wrong if the strides are multiples of 16 and cols1 is not",
+            "pad the columns with zeros to a multiple of 16",
         )
     dense = cols <= 16 and strides == (cols, cols) and call["out_stride"] == 1
     if not per_channel and dense and count > 1 and call["out_offset"] != rows:
-        return resolution.undefined("at this size HiFi 5 can use rows in place of out_offset")
+        return resolution.undefined(
+            "at this size HiFi 5 can use rows in place of out_offset",
+            "pass an out_offset equal to rows",
+        )
     return resolution
 
 

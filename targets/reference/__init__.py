@@ -14,10 +14,12 @@ class Reference(Target):
         "revision": ("2025-01", "2026-08"),
         "multipliers": ("float64", "float32"),
         "rounding": ("double", "single"),
+        "defects": ("reproduce", "fixed"),
     }
 
     def resolve(self, call: Call, options: Options) -> Resolution:
-        return _RUNTIMES[call.runtime](call, options)
+        resolution = _RUNTIMES[call.runtime](call, options)
+        return resolution.fixed() if options["defects"] == "fixed" else resolution
 
 
 _RUNTIMES = {

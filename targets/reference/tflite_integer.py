@@ -40,6 +40,13 @@ def fixed_point(call: Call, options: Options) -> Resolution:
     return resolution
 
 
+def with_latent_quirk(resolution: Resolution, quirk: str, options: Options) -> Resolution:
+    """Imitate a defect that only some data meets. The kernel counts those values, and warns."""
+    if options["defects"] == "fixed":
+        return resolution
+    return resolution.with_rules(quirks=resolution.rules.quirks | {quirk})
+
+
 def is_quantized(call: Call) -> bool:
     """Whether this is the operator's int8 or int16 form, or a conversion to or from one."""
     return call.op in ("QUANTIZE", "DEQUANTIZE") or call.outputs[0].dtype in (np.int8, np.int16)
@@ -50,12 +57,13 @@ def per_channel(call: Call) -> bool:
 
 
 def has_wide_sums(call: Call) -> bool:
-    """int16 is summed in 64 bits unless the bias is int32."""
+    """int16 is summed in 64 bits unless the bias is int32, or would be if there were one."""
     bias = call["bias"]
-    return call["input"].dtype == np.int16 and (bias is None or bias.dtype == np.int64)
+    bias_type = call.args.get("quantized_bias_type") if bias is None else bias.dtype.name.upper()
+    return call["input"].dtype == np.int16 and bias_type != "INT32"
 
 
-def _widened(resolution: Resolution) -> Resolution:
+def widened(resolution: Resolution) -> Resolution:
     return replace(resolution, rules=replace(resolution.rules, wide_sums="q15").for_wide_sums())
 
 
@@ -72,7 +80,7 @@ def _past_limit(resolution: Resolution, factor: float, limit: int) -> Resolution
 def misreads_bias(resolution: Resolution, reader: str = "TFLite Micro") -> Resolution:
     return resolution.undefined(
         f"{reader} misreads this int32 bias as int64",
-        "convert with int64 biases, which is the default for 16x8 models",
+        "leave converter._experimental_full_integer_quantization_bias_type unset, for int64 biases",
     )
 
 
@@ -82,7 +90,7 @@ def _weighted(resolution: Resolution, call: Call) -> Resolution:
     if not has_wide_sums(call):
         return resolution
     factor = call["input"].scale * max(call["filter"].quantization.scales) / call.outputs[0].scale
-    return _past_limit(_widened(resolution), factor, 128)
+    return _past_limit(widened(resolution), factor, 128)
 
 
 def _depthwise(resolution: Resolution, call: Call) -> Resolution:
@@ -92,18 +100,25 @@ def _depthwise(resolution: Resolution, call: Call) -> Resolution:
 
 
 def _batch_matmul(resolution: Resolution, call: Call) -> Resolution:
-    return _widened(resolution) if call.outputs[0].dtype == np.int16 else resolution
+    return widened(resolution) if call.outputs[0].dtype == np.int16 else resolution
 
 
 def _transpose_conv(resolution: Resolution, call: Call) -> Resolution:
     if call["input"].dtype == np.int8:
         return resolution
     misread = call["bias"] is not None and call["bias"].dtype == np.int32
-    return _widened(misreads_bias(resolution) if misread else resolution)
+    return widened(misreads_bias(resolution) if misread else resolution)
 
 
-def _add_or_subtract(resolution: Resolution, call: Call) -> Resolution:
-    factor = max(call["input1"].scale, call["input2"].scale) / call.outputs[0].scale
+def _on_common_scale(resolution: Resolution, call: Call) -> Resolution:
+    scales = call["input1"].scale, call["input2"].scale
+    if not min(scales):
+        resolution = resolution.undefined(
+            "TFLite Micro aborts on an input whose scale is 0", _RECALIBRATE
+        )
+    if call.op == "SQUARED_DIFFERENCE":
+        return resolution
+    factor = max(scales) / call.outputs[0].scale
     return _past_limit(resolution, factor, 2**19 if call["input1"].dtype == np.int8 else 2**14)
 
 
@@ -168,10 +183,13 @@ def _hard_swish(resolution: Resolution, call: Call) -> Resolution:
     return resolution
 
 
-def _svdf(resolution: Resolution, call: Call) -> Resolution:
+def _svdf(call: Call, options: Options) -> Resolution | None:
+    if not is_quantized(call):
+        return None
+    resolution = fixed_point(call, options)
     if call["bias"] is None:
         resolution = resolution.undefined("TFLite Micro crashes without a bias", "give it zeros")
-    return resolution.with_rules(quirks=frozenset({"late_zero_point"}))
+    return with_latent_quirk(resolution, "late_zero_point", options)
 
 
 def _lstm(resolution: Resolution, call: Call) -> Resolution:
@@ -204,8 +222,9 @@ ROWS: dict[str, Row] = {
     "TRANSPOSE_CONV": _row(_transpose_conv),
     "FULLY_CONNECTED": _row(_weighted),
     "BATCH_MATMUL": _row(_batch_matmul),
-    "ADD": _row(_add_or_subtract),
-    "SUB": _row(_add_or_subtract),
+    "ADD": _row(_on_common_scale),
+    "SUB": _row(_on_common_scale),
+    "SQUARED_DIFFERENCE": _row(_on_common_scale),
     "AVERAGE_POOL_2D": _row(_average_pool),
     "RESIZE_BILINEAR": _row(_bilinear),
     "RELU6": _row(_relu6),
@@ -214,8 +233,8 @@ ROWS: dict[str, Row] = {
     "LOGISTIC": _row(_sigmoid_or_tanh),
     "TANH": _row(_sigmoid_or_tanh),
     "HARD_SWISH": _row(_hard_swish),
-    "SVDF": _row(_svdf),
+    "SVDF": _svdf,
     "UNIDIRECTIONAL_SEQUENCE_LSTM": _row(_lstm),
-    **dict.fromkeys(("ABS", "MUL", "SQUARED_DIFFERENCE", "MEAN", "SUM", "MAX_POOL_2D"), _row()),
+    **dict.fromkeys(("ABS", "MUL", "MEAN", "SUM", "MAX_POOL_2D"), _row()),
     **dict.fromkeys(("RELU", "LEAKY_RELU", "PRELU", "RSQRT", "DEQUANTIZE"), _row()),
 }

@@ -50,6 +50,11 @@ def _space_to_batch(call: Call, options: Options) -> Resolution:
 
 def _strided_slice(call: Call, options: Options) -> Resolution:
     resolution = fixed_point(call, options)
+    if call["x"].ndim > 4:
+        return resolution.refused(
+            f"TFLite Micro slices at most 4 axes, and this input has {call['x'].ndim}",
+            "merge axes with a reshape first",
+        )
     lacking = call["ellipsis_mask"] or call["new_axis_mask"] or call["offset"]
     if not lacking and len(call["begin"]) == call["x"].ndim:
         return resolution

@@ -154,7 +154,9 @@ def test_a_bound_that_no_input_reaches_is_not_called_an_overflow():
     x, y = Node((1, 1, 1, 1), "int8", 1.0), Node((1, 1, 1, 1), "int8", 2.0**20)
     weight, bias = np.full((1, 3, 3, 1), 100, np.int8), np.int32([LIMIT - 20_000])
     operands = [x, constant(weight, 1.0), constant(bias, 1.0)]
-    found = qdsp.check(qdsp.load(build(Op("CONV_2D", operands, [y], stride_h=1, stride_w=1))))
+    found = qdsp.check(
+        qdsp.load(build(Op("CONV_2D", operands, [y], stride_h=1, stride_w=1))), "reference"
+    )
     assert (kinds(found), found[0].witness) == ([(0, "not_proved")], None)
 
 
@@ -168,11 +170,10 @@ def test_a_softmax_too_wide_for_the_runtime():
 
 
 def test_an_argument_that_nnlib_rejects():
-    x, y = Node((1, 4), "int16", 0.1), Node((1, 4), "int16", 0.2)
-    model = qdsp.load(build(Op("LEAKY_RELU", [x], [y], alpha=-0.5)))
+    model = qdsp.load(DATA / "tflite-hifi" / "conv_1x1_no_bias.tflite")
     (finding,) = qdsp.check(model).problems
     assert (finding.kind, finding.evidence) == ("rejected", "read from source")
-    assert "negative alpha" in finding.message
+    assert "without a bias" in finding.message
     assert not qdsp.check(model, "reference").problems
 
 

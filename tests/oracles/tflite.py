@@ -157,10 +157,12 @@ class Oracle:
 
     def leaky_relu(self, x):
         alpha = float(f32(self.op.options["alpha"]))
-        on_nnlib = self.target.name == "hifi" and self.x.dtype == "int16" and alpha >= 0
-        rules = {"fit_shift": sat32, "first_round": ties_down} if on_nnlib else {}
+        on_nnlib = self.target.name == "hifi" and self.x.dtype == "int16"
 
         def one(v):
+            # With a negative multiplier, ties down are the ties up of its size.
+            down = on_nnlib and (v >= 0 or alpha >= 0)
+            rules = {"fit_shift": sat32, "first_round": ties_down} if down else {}
             scaled = self.rescale(v, _scale(self.x), abs(alpha) if v < 0 else 1.0, **rules)
             return -scaled if v < 0 and alpha < 0 else scaled
 

@@ -114,12 +114,12 @@ def test_a_refusal_lists_every_layer_concerned():
         Op("CUSTOM:SignalWindow", [codes[0]], [codes[1]]),
         Op("WHILE", [codes[1]], [codes[2]]),
     )
-    with pytest.raises(UnsupportedError, match="4 of its 5 layers") as refusal:
+    with pytest.raises(UnsupportedError, match="3 of its 5 layers") as refusal:
         qdsp.load(data)
     lines = str(refusal.value).splitlines()[1:]
-    assert [line.split()[1] for line in lines] == ["0", "1", "3", "4"]
-    assert all("full integer quantization" in line for line in lines[:2])
-    assert "SignalWindow" in lines[2]
+    assert [line.split()[1] for line in lines] == ["1", "3", "4"]
+    assert "hybrid" in lines[0]
+    assert "SignalWindow" in lines[1]
 
 
 def vector(size=2, dtype="int8", scale=0.5, zero_point=0):
@@ -142,7 +142,6 @@ BAD_LAYERS = {
     "not quantized symmetrically": dense(vector(), constant(EYE, [1, 2], axis=1)),
     "give 2 values": dense(vector(), constant(EYE, 1), constant([1])),
     "its inputs give": dense(vector(), constant(EYE, 1), output=vector(3)),
-    "activation is TANH": dense(vector(), constant(EYE, 1), fused_activation_function="TANH"),
     "stride is": Op("MAX_POOL_2D", [IMAGE], [vector()], **POOL | {"stride_h": 0}),
     "spans 3 cells of only 2": Op("MAX_POOL_2D", [IMAGE], [vector()], padding="VALID", **POOL),
     "does not rescale": Op("AVERAGE_POOL_2D", [IMAGE], [vector(scale=0.6)], **POOL),

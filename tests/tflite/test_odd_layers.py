@@ -5,10 +5,11 @@ import pytest
 
 import qdsp
 from tests.builders.micro import Micro
+from tests.builders.random_ops import random_case
 from tests.builders.tflite import Node, Op, build, constant
-from tests.support import assert_same_bits
+from tests.support import TFLITE_MODELS, assert_same_bits, needs_tflite_models
 from tests.tflite import image_cases, nonlinear_cases, product_cases
-from tests.tflite.draws import inputs_for, like
+from tests.tflite.draws import inputs_for, like, values
 
 X = np.arange(12, dtype=np.int8).reshape(3, 4)
 HALVES = (constant([2]), constant([[0, 0]]))
@@ -48,7 +49,7 @@ def sliced(begin, end, strides, shape, **masks):
         (Op("CONCATENATION", [int8(1, 2), int8(1, 3)], [int8(2, 2)]), "to match input 0"),
         (Op("CONCATENATION", [int8(1), int8(1, scale=0.2)], [int8(2)]), "quantize them alike"),
         (Op("SOFTMAX", [int8(3)], [int8(3)], beta=1.0), r"give 2\^-8 and -128"),
-        (Op("TANH", [Node((3,), "float32")], [Node((3,), "float32")]), "full integer"),
+        (Op("TANH", [Node((3,), "uint8", 0.1)], [Node((3,), "uint8", 0.1)]), "uint8"),
         (Op("BATCH_MATMUL", [int8(2, 3), int8(2, 3)], [int8(2, 3)]), "same depth"),
         (drawn(nonlinear_cases.hard_swish, "int16"), "int16, not int8"),
         (drawn(product_cases.transpose_conv, stride_h=0), "the stride is"),
@@ -155,14 +156,49 @@ def test_a_shape_may_be_computed_as_converters_do():
         (nonlinear_cases.softmax, "int16"),
         (nonlinear_cases.hard_swish, "int8"),
         (nonlinear_cases.prelu, "int8"),
-        (product_cases.transpose_conv, "int8"),
         (product_cases.batch_matmul, "int16"),
         (product_cases.lstm, "int16"),
     ],
 )
-def test_hifi_says_where_it_used_the_reference_arithmetic(case, dtype):
+def test_hifi_equals_the_interpreter_where_the_arithmetic_is_the_same(case, dtype):
     op = drawn(case, dtype)
     data, inputs = build(op), inputs_for(np.random.default_rng(0), op)
     (found,) = qdsp.load(data).resolve(backend="hifi")
-    assert (found.evidence, "reference arithmetic" in found.note) == ("not modelled", True)
+    assert found.evidence == "read from source"
     assert_same_bits(qdsp.load(data).run(*inputs, backend="hifi"), Micro(data).run(*inputs))
+
+
+@pytest.mark.parametrize(
+    ("name", "tiny"), [("MUL", 0.0), *((name, 3.6e-43) for name in ("MUL", "ADD", "SUB"))]
+)
+def test_an_input_whose_scale_is_zero_or_denormal(name, tiny):
+    a, b, y = (Node((50,), "int16", scale) for scale in (tiny, 0.001, 0.002))
+    y.scale = 3.6e-43 if name == "MUL" else y.scale
+    op = Op(name, [a, b], [y])
+    data, inputs = build(op), inputs_for(np.random.default_rng(0), op)
+    for backend in ("reference", "hifi"):
+        assert_same_bits(qdsp.load(data).run(*inputs, backend=backend), Micro(data).run(*inputs))
+
+
+def test_the_runtime_aborts_on_a_sum_with_a_scale_of_zero():
+    a, b, y = (Node((1,), "int8", scale) for scale in (0.0, 0.5, 0.5))
+    with pytest.warns(qdsp.DeviceWarning, match="aborts on an input whose scale is 0"):
+        assert qdsp.load(build(Op("ADD", [a, b], [y]))).run(np.int8([9]), np.int8([4])) == 4
+
+
+@needs_tflite_models
+def test_a_converted_model_with_such_scales():
+    data = (TFLITE_MODELS.parent / "tflite-more" / "speaker_id.tflite").read_bytes()
+    model, micro, rng = qdsp.load(data), Micro(data), np.random.default_rng(0)
+    for _ in range(5):
+        inputs = [values(rng, tensor.shape, tensor.dtype) for tensor in model.inputs]
+        assert_same_bits(model.run(*inputs), micro.run(*inputs))
+    assert qdsp.compare(model, *(x[None] for x in inputs), backends=("hifi", "exact")).layers
+
+
+@pytest.mark.parametrize("form", ["FULLY_CONNECTED-int8", "ADD-int16", "MAX_POOL_2D-int8"])
+def test_a_fused_tanh_is_left_out_as_in_the_interpreter(form):
+    op, inputs = random_case(form, 0)
+    op.options["fused_activation_function"] = "TANH"
+    with pytest.warns(qdsp.DeviceWarning, match="applies the fused activation TANH"):
+        assert_same_bits(qdsp.load(build(op)).run(*inputs), Micro(build(op)).run(*inputs))

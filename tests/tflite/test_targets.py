@@ -80,19 +80,11 @@ def test_hifi_names_its_function(op, core, function):
     assert (found.evidence, found.defects, found.rejections) == ("read from source", (), ())
 
 
-@pytest.mark.parametrize("op", [conv(depth=1), conv(DEPTHWISE, "int16", "int64")])
-def test_hifi_admits_what_it_does_not_model(op):
-    (found,) = qdsp.load(build(op)).resolve(backend="hifi:core=hifi5")
-    assert found.evidence == "not modelled"
-    assert "reference arithmetic" in found.note
-
-
 DEFECTS = {
     "drops the stride": conv(kernel=1, stride=2),
-    "single multiplier": dense([[10], [10]], [0.5, 0.25]),
     "window larger than the input": pool(kernel=5),
-    "first of a batch": pool("MAX_POOL_2D", batch=2),
-    "negative alpha": leaky(-0.25),
+    "grouped convolution": conv(depth=1),
+    "no scratch buffer without a bias": conv(bias=None),
 }
 
 

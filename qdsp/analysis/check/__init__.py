@@ -62,14 +62,14 @@ def _weights(network: Network, layer: Layer, node: Node) -> set[Tensor]:
 def _layer_check(
     network: Network, layer: Layer, node: Node, found: Resolution, prover: Prover
 ) -> LayerCheck:
-    products = [] if layer.op in _ONLY_ADD else [note.product for note in prover.accumulations]
+    notes = [] if layer.op in _ONLY_ADD else prover.accumulations
     return LayerCheck(
         layer.index,
         layer.op,
         found.function,
         found.evidence,
         found.on_nnlib,
-        macs=sum(math.prod(product.shape) * product.depth for product in products),
+        macs=sum(math.prod(n.product.shape) * n.product.depth * n.repeats for n in notes),
         weight_bytes=sum(tensor.nbytes for tensor in _weights(network, layer, node)),
         input_bytes=sum(tensor.nbytes for tensor in node.reads),
         output_bytes=sum(tensor.nbytes for tensor in layer.outputs),

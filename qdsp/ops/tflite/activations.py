@@ -44,7 +44,7 @@ def _relu6(input: Data, *, output: Tensor) -> Computation:
 
 
 def _clamped(input: Tensor, output: Tensor, activation: str) -> Computation:
-    x_scale, zero_point = quantization("input", input)
+    x_scale, zero_point = quantization("input", input, zero_scale=True)
     y_scale, _ = quantization("output", output, input.dtype.name)
     to = output_stage(output, Scale(x_scale, divisor=y_scale), activation)
 
@@ -59,7 +59,7 @@ def _clamped(input: Tensor, output: Tensor, activation: str) -> Computation:
 
 @operator("LEAKY_RELU", runtime="tflite")
 def _leaky_relu(input: Data, *, alpha: float, output: Tensor) -> Computation:
-    x_scale, x_zero = quantization("input", input)
+    x_scale, x_zero = quantization("input", input, zero_scale=True)
     y_scale, y_zero = quantization("output", output, input.dtype.name)
     require(math.isfinite(alpha), f"alpha is {alpha}; give a finite slope")
 
@@ -69,13 +69,18 @@ def _leaky_relu(input: Data, *, alpha: float, output: Tensor) -> Computation:
             to = Rescale(Scale(x_scale, slope, y_scale), 0, -(2**30), 2**30)
             return (Center(x_zero), Clamp(low, high), *rescale_stage(plan, to, np.int32))
 
-        x, join = plan[input], Subtract() if alpha < 0 else Add()
+        # The portable kernel negates its result, where nnlib takes a negative multiplier.
+        negates = alpha < 0 and plan.rules.ties != "down_then_away"
+        x, join = plan[input], Subtract() if negates else Add()
         if plan.probing and alpha >= 0:
             for low, high, slope in ((0, INT32_MAX, 1.0), (INT32_MIN, 0, alpha)):
                 to = output_stage(output, Scale(x_scale, slope, y_scale))
                 rescale(plan, x, to, out, before=(Center(x_zero), Clamp(low, high)), dtype=np.int32)
             plan.notes.append(Branches())
-        rising, falling = branch(0, INT32_MAX, 1.0), branch(INT32_MIN, 0, abs(alpha))
+        rising, falling = (
+            branch(0, INT32_MAX, 1.0),
+            branch(INT32_MIN, 0, -alpha if negates else alpha),
+        )
         finish = (Offset(PerChannel(y_zero, np.int32)), Clamp(*activation_range("NONE", output)))
         plan.combine((x, rising), (x, falling), join, finish, out)
 

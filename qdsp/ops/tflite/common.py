@@ -4,27 +4,20 @@ import math
 
 import numpy as np
 
-from qdsp.arith.rounding import round_ties_away
 from qdsp.errors import UnsupportedError, require
 from qdsp.ops.checks import (
     check_range,
-    check_scale,
     check_shape,
     check_zero_point,
     integers,
 )
+from qdsp.planner.multipliers import ACTIVATION_RANGES, quantized_range
 from qdsp.planner.windows import Pair, Window
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Array, Tensor
 
 ACTIVATION_TYPES = ("int8", "int16")
 ORDERED_TYPES = ("int8", "int16", "int32", "int64", "float32")
-_REAL_RANGES = {
-    "NONE": (-math.inf, math.inf),
-    "RELU": (0, math.inf),
-    "RELU6": (0, 6),
-    "RELU_N1_TO_1": (-1, 1),
-}
 
 
 def check_supported(name: str, tensor: Tensor, *types: str) -> None:
@@ -38,13 +31,22 @@ def check_supported(name: str, tensor: Tensor, *types: str) -> None:
         )
 
 
-def quantization(name: str, tensor: Tensor, *types: str) -> tuple[float, int]:
-    """The scale and zero point of a tensor of one of `types`, which must have one of each."""
+def quantization(
+    name: str, tensor: Tensor, *types: str, zero_scale: bool = False
+) -> tuple[float, int]:
+    """The scale and zero point of a tensor of one of `types`, which must have one of each.
+
+    Converters give a scale of 0 to a tensor that is always 0. `zero_scale` allows that, where
+    nothing is divided by the scale.
+    """
     check_supported(name, tensor, *types)
     if tensor.scale is None or tensor.zero_point is None:
         found = "a scale per channel" if tensor.quantization else "no scale"
         raise UnsupportedError(f"{name} has {found}; quantize it per tensor")
-    check_scale(f"the scale of {name}", tensor.scale)
+    require(
+        0 < tensor.scale < math.inf or (zero_scale and tensor.scale == 0),
+        f"the scale of {name} is {tensor.scale}; give a positive, finite scale",
+    )
     check_zero_point(f"the zero point of {name}", tensor.zero_point, tensor.dtype)
     return tensor.scale, tensor.zero_point
 
@@ -54,7 +56,7 @@ def alike(**tensors: Tensor) -> list[tuple[float, int]]:
     first, found = next(iter(tensors.values())), []
     for name, tensor in tensors.items():
         check_supported(name, tensor)
-        found.append(quantization(name, tensor, first.dtype.name))
+        found.append(quantization(name, tensor, first.dtype.name, zero_scale=name != "output"))
         if tensor.dtype == np.int16:
             check_range(f"the zero point of {name}", tensor.zero_point, 0, 0, ", as int16 needs")
     return found
@@ -73,14 +75,18 @@ def weight_scales(name: str, weight: Tensor, axis: int) -> Array:
 
 def activation_range(activation: str, tensor: Tensor) -> tuple[int, int]:
     """The least and greatest integer that a fused activation lets through to `tensor`."""
-    if activation not in _REAL_RANGES:
-        raise UnsupportedError(f"the fused activation is {activation}; make it a layer of its own")
-    scale, zero_point = quantization("output", tensor, tensor.dtype.name)
-    limits = np.iinfo(tensor.dtype)
-    with np.errstate(over="ignore"):
-        steps = (np.array(_REAL_RANGES[activation], np.float32) / np.float32(scale)).astype(float)
-    ends = np.clip(zero_point + round_ties_away(steps), limits.min, limits.max)
-    return int(ends[0]), int(ends[1])
+    quantization("output", tensor, tensor.dtype.name)
+    return quantized_range(activation, tensor)
+
+
+def left_out(activation: str) -> tuple[str, ...]:
+    """A warning for a fused activation that is more than a clamp. Old converters fused tanh."""
+    if activation in ACTIVATION_RANGES:
+        return ()
+    return (
+        f"no integer kernel of TFLite applies the fused activation {activation}, and neither does "
+        "qdsp; make it a layer of its own",
+    )
 
 
 def output_stage(output: Tensor, scale: Scale, activation: str = "NONE") -> Rescale:

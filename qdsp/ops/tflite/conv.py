@@ -11,6 +11,7 @@ from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.common import (
     alike,
     check_supported,
+    left_out,
     output_stage,
     place_window,
     weight_scales,
@@ -40,6 +41,7 @@ def _conv_2d(
     dilation_h_factor: int,
     dilation_w_factor: int,
     fused_activation_function: str,
+    quantized_bias_type: str,
     output: Tensor,
 ) -> Computation:
     window = _window(
@@ -50,7 +52,9 @@ def _conv_2d(
         0 < depth <= channels and channels % depth == 0 and outputs % (channels // depth) == 0,
         f"filter has shape {filter.shape}, which does not fit {channels} input channels",
     )
-    layer = weighted_layer(input, filter, bias, output, fused_activation_function, axis=0)
+    layer = weighted_layer(
+        input, filter, bias, output, fused_activation_function, 0, quantized_bias_type
+    )
     return layer.computation((input.shape[0], *window.out, outputs), input.shape, window)
 
 
@@ -97,15 +101,20 @@ def weighted_layer(
     y: Tensor,
     activation: str,
     axis: int,
+    bias_type: str = "",
     weight_zero: int = 0,
 ) -> "FloatLayer | WeightedLayer":
     if y.dtype == np.float32:
         return FloatLayer(x, filter, bias, activation, axis)
-    return WeightedLayer(x, filter, bias, y, activation, axis, weight_zero)
+    return WeightedLayer(x, filter, bias, y, activation, axis, bias_type, weight_zero)
 
 
 class WeightedLayer:
-    """Checked operands. `axis` is that of the outputs in `filter`."""
+    """A convolution or dense layer whose operands have been checked.
+
+    `axis` is that of the outputs in `filter`. `bias_type` is the option quantized_bias_type, which
+    decides the width of int16 sums if there is no bias.
+    """
 
     def __init__(
         self,
@@ -115,6 +124,7 @@ class WeightedLayer:
         y: Tensor,
         activation: str,
         axis: int,
+        bias_type: str = "",
         weight_zero: int = 0,
     ) -> None:
         (x_scale, self.zero_point), (y_scale, _) = alike(input=x, output=y)
@@ -124,9 +134,9 @@ class WeightedLayer:
         scales = weight_scales("filter", filter, axis) if not weight_zero else filter.scale
         scale, self.weight_zero = Scale(x_scale, scales, y_scale), weight_zero
         self.x, self.filter, self.axis = x, filter, axis
-        self.to = output_stage(y, scale, activation)
+        self.to, self.warnings = output_stage(y, scale, activation), left_out(activation)
         self.bias = None if bias is None else _bias(bias, x, filter.shape[axis])
-        self.wide = x.dtype == np.int16 and (bias is None or bias.dtype == np.int64)
+        self.bias_type = bias_type if bias is None else bias.dtype.name.upper()
 
     def computation(self, shape: Shape, image: Shape, window: Window) -> Computation:
         """`image` is the input's shape as the window sees it."""
@@ -143,9 +153,14 @@ class WeightedLayer:
                 self.weight_zero,
                 self.bias,
             )
-            accumulate(plan, Convolution(*operands, window, self.wide), self.to, out)
+            ignored, to = plan.rules.ignored, self.to
+            is_narrow = self.bias_type == "INT32" and "quantized_bias_type" not in ignored
+            wide = self.x.dtype == np.int16 and not is_narrow
+            if "weight_scales" in ignored:
+                to = replace(to, scale=replace(to.scale, second=np.ravel(to.scale.second)[0]))
+            accumulate(plan, Convolution(*operands, window, wide), to, out)
 
-        return Computation(Tensor(shape, self.x.dtype), emit)
+        return Computation(Tensor(shape, self.x.dtype), emit, *self.warnings)
 
 
 def _bias(bias: Tensor, x: Tensor, outputs: int) -> Array:

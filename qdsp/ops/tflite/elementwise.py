@@ -1,5 +1,7 @@
 """Arithmetic on each value, or each pair of values, with broadcasting."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,16 +17,18 @@ from qdsp.arith.steps import (
     Subtract,
     Times,
 )
-from qdsp.native.arguments import Buffer
+from qdsp.errors import require
+from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import broadcast_shape, check_type
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.tflite.common import ORDERED_TYPES, alike, output_stage
+from qdsp.ops.tflite.common import ORDERED_TYPES, alike, left_out, output_stage
 from qdsp.ops.tflite.reshape_slice import unscaled
+from qdsp.ops.tflite.ties import mirrored, mirrored_signs
 from qdsp.planner.layout import broadcast
 from qdsp.planner.plan import Plan
-from qdsp.planner.requantize import combine_and_rescale, rescale_stage
+from qdsp.planner.requantize import combine_and_rescale, rescale, rescale_stage
 from qdsp.registry import Rescale, Scale
-from qdsp.tensor import Tensor
+from qdsp.tensor import Array, Tensor
 
 
 @operator("ABS", runtime="tflite")
@@ -72,26 +76,63 @@ def _mul(
         right = broadcast(plan, plan[input2], shape), (Center(second[1]),)
         combine_and_rescale(plan, left, right, Multiply(), np.int32, to, out)
 
-    return Computation(Tensor(shape, input1.dtype), emit)
+    return Computation(Tensor(shape, input1.dtype), emit, *left_out(fused_activation_function))
 
 
 def _on_common_scale(a: Tensor, b: Tensor, join: Any, activation: str, y: Tensor) -> Computation:
     first, second, (y_scale, _) = alike(input1=a, input2=b, output=y)
     shape = broadcast_shape(input1=a, input2=b)
-    bits, common = _HEADROOM[a.dtype.name], 2 * max(first[0], second[0])
+    bits, common = _HEADROOM[a.dtype.name], _common_scale(first[0], second[0])
     from_real = output_stage(y, Scale(divisor=y_scale), activation)
     from_common = output_stage(y, Scale(common, divisor=2**bits * y_scale), activation)
 
     def emit(plan: Plan, out: Buffer) -> None:
         real = plan.rules.method == "real"
-        left = broadcast(plan, plan[a], shape), aligned(plan, *first, common, bits)
-        right = broadcast(plan, plan[b], shape), aligned(plan, *second, common, bits)
+        values, others = plan[a], plan[b]
+        if "first_slice_only" in plan.rules.quirks and b.ndim == len(shape) > 0:
+            others = others[:1]
+        values, others = broadcast(plan, values, shape), broadcast(plan, others, shape)
+        if not real and (signs := mirrored_signs(plan.rules, "output")) is not None:
+            operands = (values, *first), (others, *second)
+            _mirrored_sum(plan, signs, operands, join, common, bits, from_common, out)
+            return
+        left = values, aligned(plan, *first, common, bits)
+        right = others, aligned(plan, *second, common, bits)
         dtype, to = (np.float64, from_real) if real else (np.int32, from_common)
         sign = -1 if isinstance(join, Subtract) else 1
         slopes = (first[0] / y_scale, sign * second[0] / y_scale)
         combine_and_rescale(plan, left, right, join, dtype, to, out, slopes)
 
-    return Computation(Tensor(shape, a.dtype), emit)
+    return Computation(Tensor(shape, a.dtype), emit, *left_out(activation))
+
+
+def _common_scale(first: float, second: float) -> float:
+    require(first or second, "both inputs have the scale 0; give one a positive scale")
+    return 2 * max(first, second)
+
+
+def _mirrored_sum(
+    plan: Plan,
+    signs: Array,
+    operands: Sequence[tuple[Operand, float, int]],
+    join: Any,
+    common: float,
+    bits: int,
+    to: Rescale,
+    out: Buffer,
+) -> None:
+    """The three rescales in a pass each, since only `Plan.map` can treat positions differently."""
+
+    def one_pass(x: Operand, before: Stage, to: Rescale, out: Buffer) -> None:
+        rescale_into = partial(rescale, plan, x, before=before, dtype=np.int32)
+        mirrored(plan, signs, to, out, rescale_into)
+
+    left, right = parts = [plan.scratch(out.shape, np.int32) for _ in operands]
+    for (x, scale, zero_point), part in zip(operands, parts, strict=True):
+        to_common = Rescale.to(np.int32, Scale(scale, divisor=common))
+        one_pass(x, (Center(zero_point, bits),), to_common, part)
+    plan.combine((left, ()), (right, ()), join, (), left)
+    one_pass(left, (), to, out)
 
 
 def aligned(plan: Plan, scale: float, zero_point: int, common: float, bits: int) -> Stage:
@@ -113,7 +154,7 @@ _SQUARE_HEADROOM = {"int8": 7, "int16": 0}
 def squared_difference(input1: Data, input2: Data, *, output: Tensor) -> Computation:
     first, second, (scale, _) = alike(input1=input1, input2=input2, output=output)
     shape = broadcast_shape(input1=input1, input2=input2)
-    bits, common = _SQUARE_HEADROOM[input1.dtype.name], 2 * max(first[0], second[0])
+    bits, common = _SQUARE_HEADROOM[input1.dtype.name], _common_scale(first[0], second[0])
 
     def emit(plan: Plan, out: Buffer) -> None:
         real = plan.rules.method == "real"

@@ -1,6 +1,8 @@
-"""UNIDIRECTIONAL_SEQUENCE_LSTM with an int16 cell. Time steps are unrolled in the plan."""
+"""UNIDIRECTIONAL_SEQUENCE_LSTM with an int16 cell."""
 
+import contextlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -10,24 +12,30 @@ import numpy as np
 from qdsp.arith.float_math import SigmoidOrTanh
 from qdsp.arith.requantize_float import Dequantize
 from qdsp.arith.rounding import shift_right_ties_up
+from qdsp.arith.stage import Stage
 from qdsp.arith.steps import Add, Center, Clamp, Lookup, Multiply
 from qdsp.errors import UnsupportedError, require
-from qdsp.limits import MAX_UNROLLED
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import check_range, check_rank, check_shape, check_type, integers
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite import lookup_tables
 from qdsp.ops.tflite.common import quantization
 from qdsp.ops.tflite.reshape_slice import unscaled
+from qdsp.ops.tflite.ties import inner_product
 from qdsp.planner.accumulate import accumulate
+from qdsp.planner.control_flow import each_row
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.layout import copy, transposed
+from qdsp.planner.multipliers import quantize_multiplier
 from qdsp.planner.plan import Plan
-from qdsp.planner.requantize import rescale, rescale_stage
-from qdsp.registry import Rescale, Scale
+from qdsp.planner.probes import Accumulation
+from qdsp.planner.requantize import rescale_stage
+from qdsp.registry import Rescale, Rules, Scale
 from qdsp.tensor import Array, Tensor
 
-_GATES = ("input", "forget", "cell", "output")
+# The file's order of gates is input, forget, cell, output. Here the three sigmoids come first.
+_GATE_ORDER = (0, 1, 3, 2)
+_SIGMOIDS, _TANH = slice(3), slice(3, 4)
 # The inputs of variants that TFLite Micro lacks.
 _VARIANTS = {"peephole": range(9, 12), "projection": (16, 17), "layer normalization": range(20, 24)}
 _LOW, _HIGH = -(2**15), 2**15 - 1
@@ -38,6 +46,7 @@ _WIDEN = (Center(0),)
 class _Dense:
     """What x, or the hidden state, contributes to one gate."""
 
+    part: str
     source: Tensor
     weight: Tensor
     bias: Array | None
@@ -61,9 +70,13 @@ class _Layer:
     hidden: Tensor
     cell: Tensor
     cell_scale: float
-    # The range of the cell's integers.
-    low: int
-    high: int
+    # The greatest size of the cell's integers, if they are clipped.
+    clip: int | None
+
+    def cell_range(self, rules: Rules) -> tuple[int, int]:
+        if self.clip is None or "cell_clip" in rules.ignored:
+            return _LOW, _HIGH
+        return -self.clip, self.clip
 
     def to_hidden(self, scale: float) -> Rescale:
         hidden_scale, zero_point = quantization("the hidden state", self.hidden)
@@ -83,7 +96,6 @@ def lstm(
     check_rank("x", x, "time, batch, features" if time_major else "batch, time, features")
     axes = (0, 1, 2) if time_major else (1, 0, 2)
     steps, batch, _ = (x.shape[axis] for axis in axes)
-    check_range("the number of time steps", steps, 0, MAX_UNROLLED)
     inputs = dict(enumerate((x, *rest)))
     check_variant(inputs, fused_activation_function)
     layer = _layer(inputs, batch, cell_clip)
@@ -92,7 +104,7 @@ def lstm(
     def emit(plan: Plan, out: Buffer) -> None:
         sequence = plan.scratch((steps, batch, cells), x.dtype)
         with plan.inner():
-            _unroll(plan, layer, transposed(plan, plan[x], *axes), sequence)
+            _recur(plan, layer, transposed(plan, plan[x], *axes), sequence)
         copy(plan, sequence, out, lambda array: array.transpose(axes))
 
     warnings = unscaled((layer.hidden,), (output,))
@@ -125,50 +137,55 @@ def _layer(inputs: dict[int, Any], batch: int, cell_clip: float) -> _Layer:
             f"a state has shape {state.shape}; give two variable tensors of {(batch, cells)}",
         )
 
-    def dense(source: Tensor, slot: int, bias: Tensor | None) -> _Dense:
+    def dense(part: str, source: Tensor, slot: int, bias: Tensor | None) -> _Dense:
         quantization(f"input {slot}", inputs[slot], "int8")
         check_shape(f"input {slot}", inputs[slot], (cells, source.shape[-1]), "a row per cell")
         if bias is None:
-            return _Dense(source, inputs[slot], None)
+            return _Dense(part, source, inputs[slot], None)
         check_type("a bias", bias, "int32", *(["int64"] if x.dtype == np.int16 else []))
         check_shape("a bias", bias, (cells,), "one value per cell")
         values = integers("a bias", bias)
         check_range("a bias", values, -(2**46), 2**46)
-        return _Dense(source, inputs[slot], values)
+        return _Dense(part, source, inputs[slot], values)
 
-    from_x = [dense(x, 1 + gate, inputs[12 + gate]) for gate in range(4)]
-    from_hidden = [dense(hidden, 5 + gate, None) for gate in range(4)]
-    high = int(min(cell_clip / cell_scale, _HIGH)) if cell_clip > 0 else _HIGH
-    low = -high if cell_clip > 0 else _LOW
-    return _Layer(from_x, from_hidden, hidden, cell, cell_scale, low, high)
+    from_x = [dense("input", x, 1 + gate, inputs[12 + gate]) for gate in _GATE_ORDER]
+    from_hidden = [dense("recurrent", hidden, 5 + gate, None) for gate in _GATE_ORDER]
+    clip = int(min(cell_clip / cell_scale, _HIGH)) if cell_clip > 0 else None
+    return _Layer(from_x, from_hidden, hidden, cell, cell_scale, clip)
 
 
-def _unroll(plan: Plan, layer: _Layer, x: Operand, out: Buffer) -> None:
+def _recur(plan: Plan, layer: _Layer, x: Operand, out: Buffer) -> None:
+    """Time is the first axis of `x` and `out`. The products with `x` are made before the loop."""
     method = (_Real if plan.rules.method == "real" else _FixedPoint)(plan, layer)
     hidden, cell = plan[layer.hidden], plan[layer.cell]
-    ahead = [
-        method.sums(dense, dense.product(plan, x)).reshape(out.shape) for dense in layer.from_x
+    steps, by_gate = out.shape[0], method.sums(layer.from_x, x).reshape((4, *out.shape))
+    ahead, first_note = transposed(plan, by_gate, 1, 0, 2, 3), len(plan.notes)
+    # A streaming model has one step, which needs no loop.
+    once = contextlib.nullcontext([ahead[0], out[0]])
+    with once if steps == 1 else each_row(plan, [ahead], out) as (from_x, result):
+        from_hidden = method.sums(layer.from_hidden, hidden)
+        method.update(method.gates(from_x, from_hidden), cell, hidden)
+        copy(plan, hidden, result)
+    plan.notes[first_note:] = [
+        replace(note, repeats=steps) if isinstance(note, Accumulation) else note
+        for note in plan.notes[first_note:]
     ]
-    # Made once, so that every step shares the packed weights.
-    recurrent = [dense.product(plan, hidden) for dense in layer.from_hidden]
-    for time in range(out.shape[0]):
-        with plan.scope():
-            behind = map(method.sums, layer.from_hidden, recurrent)
-            gates = [method.gate(g, ahead[g][time], sums) for g, sums in enumerate(behind)]
-            method.update(gates, cell, hidden)
-            copy(plan, hidden, out[time])
 
 
 @cache
-def _gate_table(is_tanh: bool) -> Array:
-    return (lookup_tables.tanh_q15 if is_tanh else lookup_tables.sigmoid_q15)(
-        3 * lookup_tables.every_value(np.int16)
-    )
+def _gate_table(function: Callable[[Array], Array]) -> Array:
+    return function(3 * lookup_tables.every_value(np.int16))
 
 
 class _Method:
+    """The arithmetic of one time step. In a buffer for all gates, the gate is the first axis."""
+
     def __init__(self, plan: Plan, layer: _Layer) -> None:
         self.plan, self.layer = plan, layer
+
+    def per_gate(self, values: Operand, dtype: Any) -> Buffer:
+        rows = math.prod(values.shape[:-1])
+        return self.plan.scratch((4, rows, self.layer.hidden.shape[1]), dtype)
 
     def joined(self, left: Any, right: Any, join: Any, stage: Any, dtype: Any) -> Buffer:
         out = self.plan.scratch(left[0].shape, dtype)
@@ -181,39 +198,37 @@ class _FixedPoint(_Method):
 
     def __init__(self, plan: Plan, layer: _Layer) -> None:
         super().__init__(plan, layer)
-        scales = (Scale(2**-15), Scale(2**-30, divisor=layer.cell_scale))
-        self.to_kept, self.to_added, self.to_hidden = (
-            rescale_stage(plan, to, np.int32)
-            for to in (*(Rescale.to(np.int16, scale) for scale in scales), layer.to_hidden(2**-30))
-        )
-        shift, cells = (
-            12 + round(math.log2(layer.cell_scale)),
-            3 * lookup_tables.every_value(np.int16),
-        )
-        self.tanh = lookup_tables.tanh_q15(
-            cells << shift if shift > 0 else shift_right_ties_up(cells, -shift)
-        )
+        added = Scale(2**-30, divisor=layer.cell_scale)
+        if "power_of_two_cell" in plan.rules.quirks:
+            added = Scale.from_fixed(2**30, quantize_multiplier(added.real)[1])
+        self.to_kept = rescale_stage(plan, Rescale.to(np.int16, Scale(2**-15)), np.int32)
+        self.to_added = rescale_stage(plan, Rescale.to(np.int16, added), np.int32)
+        self.to_hidden = rescale_stage(plan, layer.to_hidden(2**-30), np.int32)
+        shift = 12 + round(math.log2(layer.cell_scale))
+        cells = 3 * lookup_tables.every_value(np.int16) << max(shift, 0)
+        self.tanh = lookup_tables.tanh_q15(shift_right_ties_up(cells, max(-shift, 0)))
 
-    def sums(self, dense: _Dense, product: Convolution) -> Buffer:
-        plan, scale = self.plan, replace(dense.scale, divisor=2**-12)
-        out, to = plan.scratch(product.shape, np.int16), Rescale.to(np.int16, scale)
-        if product.wide:
-            totals = plan.scratch(product.shape, np.int64)
-            accumulate(plan, product, None, totals)
-            rescale(plan, totals, to, out, rules=plan.rules.for_wide_sums())
-        else:
-            accumulate(plan, product, to, out)
+    def sums(self, gates: list[_Dense], values: Operand) -> Buffer:
+        out = self.per_gate(values, np.int16)
+        for gate, dense in enumerate(gates):
+            to = Rescale.to(np.int16, replace(dense.scale, divisor=2**-12))
+            inner_product(self.plan, dense.part, dense.product(self.plan, values), to, out[gate])
         return out
 
-    def gate(self, gate: int, ahead: Buffer, behind: Buffer) -> Buffer:
-        stage = (Clamp(_LOW, _HIGH), Lookup(_gate_table(_GATES[gate] == "cell"), _LOW))
-        return self.joined((ahead, _WIDEN), (behind, _WIDEN), Add(), stage, np.int16)
+    def gates(self, from_x: Buffer, from_hidden: Buffer) -> list[Buffer]:
+        out = self.plan.scratch(from_x.shape, np.int16)
+        functions = (_SIGMOIDS, lookup_tables.sigmoid_q15), (_TANH, lookup_tables.tanh_q15)
+        for some, function in functions:
+            stage = (Clamp(_LOW, _HIGH), Lookup(_gate_table(function), _LOW))
+            operands = (from_x[some], _WIDEN), (from_hidden[some], _WIDEN)
+            self.plan.combine(*operands, Add(), stage, out[some])
+        return [out[gate] for gate in range(4)]
 
     def update(self, gates: list[Buffer], cell: Buffer, hidden: Buffer) -> None:
-        input_gate, forget_gate, cell_gate, output_gate = ((gate, _WIDEN) for gate in gates)
+        input_gate, forget_gate, output_gate, cell_gate = ((gate, _WIDEN) for gate in gates)
         kept = self.joined(forget_gate, (cell, _WIDEN), Multiply(), self.to_kept, np.int16)
         added = self.joined(input_gate, cell_gate, Multiply(), self.to_added, np.int16)
-        clip = (Clamp(self.layer.low, self.layer.high),)
+        clip = (Clamp(*self.layer.cell_range(self.plan.rules)),)
         self.plan.combine((kept, _WIDEN), (added, _WIDEN), Add(), clip, cell)
         activated = (cell, (Lookup(self.tanh, _LOW), *_WIDEN))
         self.plan.combine(activated, output_gate, Multiply(), self.to_hidden, hidden)
@@ -222,31 +237,31 @@ class _FixedPoint(_Method):
 class _Real(_Method):
     """In float64. Only the two states are rounded, once in each step."""
 
-    def sums(self, _dense: _Dense, product: Convolution) -> Buffer:
-        out = self.plan.scratch(product.shape, np.int64)
-        accumulate(self.plan, product, None, out)
+    def sums(self, gates: list[_Dense], values: Operand) -> Buffer:
+        out = self.per_gate(values, np.int64)
+        for gate, dense in enumerate(gates):
+            accumulate(self.plan, dense.product(self.plan, values), None, out[gate])
         return out
 
-    def gate(self, gate: int, ahead: Buffer, behind: Buffer) -> Buffer:
-        left, right = (
-            (sums, (Dequantize(np.int64(0), float(side[gate].scale.real)),))
-            for sums, side in ((ahead, self.layer.from_x), (behind, self.layer.from_hidden))
-        )
-        activation = SigmoidOrTanh(2.0 if _GATES[gate] == "cell" else 1.0)
-        return self.joined(left, right, Add(), (activation,), np.float64)
+    def gates(self, from_x: Buffer, from_hidden: Buffer) -> list[Buffer]:
+        def real(sums: Buffer, dense: _Dense) -> tuple[Buffer, Stage]:
+            return sums, (Dequantize(np.int64(0), float(dense.scale.real)),)
+
+        found = []
+        for gate in range(4):
+            left = real(from_x[gate], self.layer.from_x[gate])
+            right = real(from_hidden[gate], self.layer.from_hidden[gate])
+            activation = SigmoidOrTanh(2.0 if gate == _TANH.start else 1.0)
+            found.append(self.joined(left, right, Add(), (activation,), np.float64))
+        return found
 
     def update(self, gates: list[Buffer], cell: Buffer, hidden: Buffer) -> None:
         plan, layer = self.plan, self.layer
-        input_gate, forget_gate, cell_gate, output_gate = ((gate, ()) for gate in gates)
+        input_gate, forget_gate, output_gate, cell_gate = ((gate, ()) for gate in gates)
         real = Dequantize(np.int64(0), layer.cell_scale)
         kept = self.joined(forget_gate, (cell, (real,)), Multiply(), (), np.float64)
         added = self.joined(input_gate, cell_gate, Multiply(), (), np.float64)
-        to_cell, to_hidden = (
-            rescale_stage(plan, to, np.float64)
-            for to in (
-                Rescale(Scale(divisor=layer.cell_scale), 0, layer.low, layer.high),
-                layer.to_hidden(1.0),
-            )
-        )
-        plan.combine((kept, ()), (added, ()), Add(), to_cell, cell)
+        to = Rescale(Scale(divisor=layer.cell_scale), 0, *layer.cell_range(plan.rules))
+        plan.combine((kept, ()), (added, ()), Add(), rescale_stage(plan, to, np.float64), cell)
+        to_hidden = rescale_stage(plan, layer.to_hidden(1.0), np.float64)
         plan.combine((cell, (real, SigmoidOrTanh(2.0))), output_gate, Multiply(), to_hidden, hidden)

@@ -1,15 +1,17 @@
 """Average and max pooling."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from qdsp.arith.steps import Clamp, Maximum
 from qdsp.errors import require
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import check_rank
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.tflite.common import activation_range, place_window, quantization
+from qdsp.ops.tflite.common import activation_range, left_out, place_window, quantization
 from qdsp.planner.accumulate import accumulate
 from qdsp.planner.convolution import Convolution
+from qdsp.planner.layout import rearranged
 from qdsp.planner.plan import Plan
 from qdsp.planner.requantize import rescale
 from qdsp.planner.windows import Window, reduce
@@ -51,19 +53,31 @@ def _register_pool(name: str, averages: bool) -> None:
         low, high = activation_range(fused_activation_function, output)
 
         def emit(plan: Plan, out: Buffer) -> None:
+            x = plan[input]
+            if "output_batch_stride" in plan.rules.quirks:
+                x = _overlapping(plan, x, out.size // out.shape[0])
             if averages:
-                _average(plan, plan[input], window, zero_point, low, high, out)
+                _average(plan, x, window, zero_point, low, high, out)
             else:
                 least = input.dtype.type(np.iinfo(input.dtype).min)
-                largest = reduce(plan, plan[input], window, Maximum(), least, least)
+                largest = reduce(plan, x, window, Maximum(), least, least)
                 plan.map(largest, (Clamp(low, high),), out)
 
         shape = (input.shape[0], *window.out, input.shape[3])
-        return Computation(Tensor(shape, input.dtype), emit)
+        return Computation(Tensor(shape, input.dtype), emit, *left_out(fused_activation_function))
 
 
 _register_pool("AVERAGE_POOL_2D", averages=True)
 _register_pool("MAX_POOL_2D", averages=False)
+
+
+def _overlapping(plan: Plan, x: Operand, stride: int) -> Operand:
+    """A batch like `x`, in which each image starts `stride` values after the one before."""
+    size = x.size // x.shape[0]
+    images = rearranged(
+        plan, x.ravel(), lambda flat: sliding_window_view(flat, size)[::stride][: x.shape[0]]
+    )
+    return images.reshape(x.shape)
 
 
 def window_sums(x: Operand, zero_point: int, window: Window) -> Convolution:

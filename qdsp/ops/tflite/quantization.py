@@ -28,7 +28,9 @@ def _quantize(input: Data, *, output: Tensor) -> Computation:
     check_supported("input", input, *_CONVERSIONS)
     y_scale, _ = quantization("output", output, *_CONVERSIONS[input.dtype.name])
     is_real = input.dtype == np.float32
-    x_scale, zero_point = (1.0, 0) if is_real else quantization("input", input, input.dtype.name)
+    x_scale, zero_point = (
+        (1.0, 0) if is_real else quantization("input", input, input.dtype.name, zero_scale=True)
+    )
     if input.dtype == np.int32:
         check_range("the zero point of input", zero_point, 0, 0, ", as int32 needs")
     to = output_stage(output, Scale(x_scale, divisor=y_scale))
@@ -44,7 +46,7 @@ def _quantize(input: Data, *, output: Tensor) -> Computation:
 
 @operator("DEQUANTIZE", runtime="tflite")
 def _dequantize(input: Data) -> Computation:
-    scale, zero_point = quantization("input", input, *_NARROW)
+    scale, zero_point = quantization("input", input, *_NARROW, zero_scale=True)
 
     def emit(plan: Plan, out: Buffer) -> None:
         # Both factors are exact in float32, so every target rounds this product once.

@@ -54,7 +54,7 @@ def _sum(input: Data, axes: Ints, *, output: Tensor) -> Computation:
 
 
 def _summed(x: Tensor, over: _Reduction, output: Tensor, *, averages: bool) -> Computation:
-    x_scale, zero_point = quantization("input", x)
+    x_scale, zero_point = quantization("input", x, zero_scale=True)
     y_scale, _ = quantization("output", output, x.dtype.name)
 
     def emit(plan: Plan, out: Buffer) -> None:

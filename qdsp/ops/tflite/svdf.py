@@ -10,6 +10,7 @@ from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_rank, check_shape, check_type, integers
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.common import quantization
+from qdsp.ops.tflite.ties import inner_product
 from qdsp.planner.accumulate import accumulate
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.layout import copy, transposed
@@ -81,10 +82,10 @@ def _remember(plan: Plan, features: Convolution, to: Rescale, history: Buffer) -
         if to.zero_point and "late_zero_point" in plan.rules.quirks:
             late = replace(to, low=to.low + to.zero_point, high=to.high + to.zero_point)
             wide = plan.scratch(newest.shape, np.int32)
-            accumulate(plan, features, late, wide)
+            inner_product(plan, "features", features, late, wide)
             wrapped = CountOutside(to.low, to.high, plan.event("domain", _WRAPPED))
             plan.map(wide, (wrapped,), newest)
         else:
-            accumulate(plan, features, to, newest)
+            inner_product(plan, "features", features, to, newest)
     copy(plan, history.ravel()[1:], history.ravel()[:-1])
     copy(plan, newest, history, into=lambda array: array[:, :, -1])

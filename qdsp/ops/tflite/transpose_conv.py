@@ -17,6 +17,7 @@ from qdsp.ops.tflite.common import (
     activation_range,
     alike,
     check_supported,
+    left_out,
     place_window,
     weight_scales,
 )
@@ -53,7 +54,9 @@ def transpose_conv(
 
     def emit(plan: Plan, out: Buffer) -> None:
         each = np.resize(scales, phases.count * len(weights))
-        to = Rescale(Scale(scale, each, output_scale), output_zero, *ends)
+        unclamped = "fused_activation_function" in plan.rules.ignored
+        low, high = activation_range("NONE", output) if unclamped else ends
+        to = Rescale(Scale(scale, each, output_scale), output_zero, low, high)
         operands = (plan[input], zero_point, phases.filters(plan, weights), 0)
         product = Convolution(
             *operands, np.tile(biases, phases.count), phases.window, wide=out.dtype == np.int16
@@ -62,7 +65,9 @@ def transpose_conv(
         accumulate(plan, product, to, results)
         phases.interleave(plan, results, out)
 
-    return Computation(Tensor(output.shape, input.dtype), emit)
+    return Computation(
+        Tensor(output.shape, input.dtype), emit, *left_out(fused_activation_function)
+    )
 
 
 class Phases:

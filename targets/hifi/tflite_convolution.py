@@ -1,0 +1,149 @@
+"""The code that the HiFi build runs for convolutions and dense layers. The first match wins."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qdsp.planner.multipliers import quantized_range
+from qdsp.registry import Call, Defect, Options, Resolution
+
+from ..reference import tflite as reference
+from ..reference.tflite_integer import has_wide_sums, misreads_bias, per_channel, widened
+from .tflite_calls import on_both_cores, on_nnlib, portable, quantized, same_arithmetic
+
+_ADD_A_BIAS = "give the layer a bias"
+_NO_SCRATCH = "HiFi reserves no scratch buffer {}, and nnlib may overwrite other tensors"
+
+
+def _dilated(call: Call) -> bool:
+    return max(call["dilation_h_factor"], call["dilation_w_factor"]) > 1
+
+
+def _convolution(call: Call, options: Options) -> Resolution:
+    is_int8, pointwise = call["input"].dtype == np.int8, call["filter"].shape[1:3] == (1, 1)
+    if _dilated(call) if is_int8 else not has_wide_sums(call):
+        return portable(call, options)
+    function = f"conv2d_{'pointwise' if pointwise else 'std'}_per_chan_sym8s"
+    if not is_int8:
+        resolution = same_arithmetic(f"{function}xsym16s", call, options)
+    elif pointwise:
+        found = on_nnlib(f"{function}xasym8s", call, options, left_shift="saturate")
+        resolution = on_both_cores(found)
+    else:
+        resolution = on_nnlib(f"{function}xasym8s", call, options)
+    return _with_convolution_defect(resolution, call)
+
+
+def _with_convolution_defect(resolution: Resolution, call: Call) -> Resolution:
+    x, weight = call["input"], call["filter"]
+    sides, kernel = x.shape[1:3], weight.shape[1:3]
+    is_int8 = x.dtype == weight.dtype == np.int8
+    bypass = ", or register the slower portable kernel, Register_CONV_2D_INT8REF()" * is_int8
+    if weight.shape[3] != x.shape[3]:
+        cause = "HiFi halts on a grouped convolution, and a release build misreads its input"
+        return resolution.undefined(cause, f"use one convolution for each group{bypass}")
+    if kernel == (1, 1):
+        if call["bias"] is None:
+            cause = "nnlib rejects a 1x1 convolution without a bias; qdsp gives the intended value"
+            return resolution.with_rejection(Defect(cause, "undefined", _ADD_A_BIAS + bypass))
+        if call.outputs[0].shape[1:3] != sides:
+            return resolution.undefined(
+                "HiFi drops the stride of a 1x1 convolution and would write past the output",
+                f"subsample with a 1x1 pool of that stride and convolve with stride 1{bypass}",
+            )
+        return resolution
+    if _dilated(call):
+        return resolution.undefined(
+            "HiFi drops the dilation of an int16 convolution, and has no scratch buffer for it",
+            "convert with converter._experimental_full_integer_quantization_bias_type = tf.int32, "
+            "which selects the portable kernel",
+        )
+    if call["bias"] is None:
+        return resolution.undefined(_NO_SCRATCH.format("without a bias"), _ADD_A_BIAS + bypass)
+    if kernel[0] > sides[0] or kernel[1] > sides[1]:
+        return resolution.undefined(
+            _NO_SCRATCH.format("for a filter larger than the unpadded input"),
+            f"use a filter that fits the input{bypass}",
+        )
+    return resolution
+
+
+def _depthwise(call: Call, options: Options) -> Resolution:
+    is_int8, hifi4 = call["input"].dtype == np.int8, options["core"] == "hifi4"
+    if _dilated(call) or call["bias"] is None or (hifi4 and not is_int8):
+        return portable(call, options)
+    function = "conv2d_depthwise_per_chan_sym8s"
+    if is_int8:
+        kernel = {"accumulator": "saturate", "left_shift": "saturate"} if hifi4 else {}
+        return on_nnlib(f"{function}xasym8s", call, options, **kernel)
+    return same_arithmetic(f"{function}xsym16s", call, options).undefined(
+        "HiFi 5 reserves about half the scratch buffer that an int16 depthwise convolution needs, "
+        "so all but small layers overwrite other tensors",
+        "use int8 activations, or a layer without a bias, which runs the portable kernel",
+    )
+
+
+def _transpose_conv(call: Call, options: Options) -> Resolution:
+    bias, y = call["bias"], call.outputs[0]
+    if bias is None or bias.dtype == np.int16:
+        resolution = portable(call, options)
+    elif y.dtype == np.int8:
+        resolution = on_nnlib("transpose_conv_sym8sxasym8s", call, options)
+    else:
+        resolution = same_arithmetic("transpose_conv_sym8sxsym16s", call, options)
+    if bias is None and y.dtype == np.int16:
+        return resolution.undefined("HiFi reads a missing bias through a null pointer", _ADD_A_BIAS)
+    activation = call["fused_activation_function"]
+    if resolution.unpredictable or quantized_range(activation, y) == quantized_range("NONE", y):
+        return resolution
+    return resolution.reproducing(
+        f"HiFi leaves out the fused {activation} of a transposed convolution",
+        "clamp in a later layer that the converter does not fuse into this one",
+        ignored={"fused_activation_function"},
+    )
+
+
+def _fully_connected(call: Call, options: Options) -> Resolution:
+    if call["input"].dtype == np.int8:
+        function = "fully_connected_sym8sxasym8s_asym8s"
+        resolution = on_nnlib(function, call, options, left_shift="saturate")
+    elif has_wide_sums(call):
+        resolution = portable(call, options)
+    elif call["bias"] is None:
+        # The wrapper has only the portable loop with 64-bit sums.
+        resolution = widened(portable(call, options))
+        resolution = resolution.with_rules(ignored=frozenset({"quantized_bias_type"}))
+    else:
+        found = replace(reference.resolve(call, options), evidence="read from source")
+        return misreads_bias(found, "HiFi")
+    if call["filter"].zero_point:
+        return resolution.undefined(
+            "HiFi halts on weights with a zero point, and a release build ignores it",
+            "quantize the weights symmetrically, or multiply two activations with BATCH_MATMUL",
+        )
+    return _first_scale_only(resolution, call, options) if per_channel(call) else resolution
+
+
+def _first_scale_only(resolution: Resolution, call: Call, options: Options) -> Resolution:
+    """The wrapper derives one multiplier, in the way that it does for per-tensor weights."""
+    suffix = "_float32_product" if options["multipliers"] == "float32" else ""
+    multiplier = resolution.rules.multiplier + suffix
+    if len(set(call["filter"].quantization.scales)) == 1:
+        return resolution.with_rules(multiplier=multiplier)
+    return resolution.reproducing(
+        "HiFi derives a single multiplier for these per-channel weights, from the first scale",
+        "convert with converter._experimental_disable_per_channel_quantization_for_dense_layers "
+        "= True",
+        ignored={"weight_scales"},
+        multiplier=multiplier,
+    )
+
+
+ROWS = quantized(
+    {
+        "CONV_2D": _convolution,
+        "DEPTHWISE_CONV_2D": _depthwise,
+        "TRANSPOSE_CONV": _transpose_conv,
+        "FULLY_CONNECTED": _fully_connected,
+    }
+)

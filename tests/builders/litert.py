@@ -1,0 +1,39 @@
+"""The desktop LiteRT interpreter, which is the oracle for the `litert` target."""
+
+import numpy as np
+import pytest
+
+_RESOLVERS = {
+    "xnnpack": "AUTO",
+    "optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES",
+    "reference": "BUILTIN_REF",
+}
+
+
+class Desktop:
+    """A loaded model, whose state lasts from run to run. Skips the test without the interpreter."""
+
+    def __init__(self, data, kernels):
+        module = pytest.importorskip(
+            "ai_edge_litert.interpreter", reason="ai-edge-litert, an oracle, is not installed"
+        )
+        resolver = getattr(module.OpResolverType, _RESOLVERS[kernels])
+        self._interpreter = module.Interpreter(
+            model_content=data, experimental_op_resolver_type=resolver
+        )
+        self._interpreter.allocate_tensors()
+
+    @property
+    def is_delegated(self):
+        return any(op["op_name"] == "DELEGATE" for op in self._interpreter._get_ops_details())
+
+    def run(self, *inputs):
+        """One array, or a tuple if the model has several outputs."""
+        interpreter = self._interpreter
+        for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
+            interpreter.set_tensor(details["index"], np.array(array, order="C"))
+        interpreter.invoke()
+        outputs = tuple(
+            interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()
+        )
+        return outputs[0] if len(outputs) == 1 else outputs
