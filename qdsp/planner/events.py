@@ -12,7 +12,16 @@ from qdsp.native.program import Program
 from qdsp.tensor import Array
 
 EventKind = Literal[
-    "overflow", "shift", "nan", "difference", "squares", "domain", "index", "endless"
+    "overflow",
+    "shift",
+    "nan",
+    "difference",
+    "squares",
+    "domain",
+    "defect",
+    "notice",
+    "index",
+    "endless",
 ]
 
 _MESSAGES: dict[EventKind, tuple[type[QdspWarning], str]] = {
@@ -35,7 +44,12 @@ _MESSAGES: dict[EventKind, tuple[type[QdspWarning], str]] = {
         "{count} sum(s) of squares left 32 bits, which upstream leaves undefined; the true sums "
         "were used",
     ),
+    # Values for which the device's result is not known.
     "domain": (DeviceWarning, "{count} {detail}"),
+    # Values that meet a well-defined defect, which qdsp reproduces.
+    "defect": (DeviceWarning, "{count} {detail}"),
+    # Anything else that happens alike on the device and here.
+    "notice": (DeviceWarning, "{count} {detail}"),
 }
 
 

@@ -255,7 +255,7 @@ def requantize(plan: Plan, x: Operand, zero_point: int, to: Rescale, out: Buffer
     if not wraps:
         return
     scaled = rescale_stage(plan, Rescale.to(np.int32, to.scale), np.int32)
-    counter = plan.event("domain", "value(s) wrapped at 32 bits as out_zero_bias was added")
+    counter = plan.event("defect", "value(s) wrapped at 32 bits as out_zero_bias was added")
     add = AddBias(PerChannel(to.zero_point, np.int64), False, counter)
     wrapped = (Cast(np.int64(0)), add, Cast(np.int32(0)), Clamp(to.low, to.high))
     plan.map(x, (center, *scaled, *wrapped), out)

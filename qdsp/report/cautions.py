@@ -40,9 +40,13 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
     """A warning comes once for each layer and backend. Here layers are joined, then backends."""
     layers: dict[tuple[str, str], _Layers] = {}
     counts: dict[tuple[str, str], int] = {}
-    for warning in comparison.warnings:
-        if parts := _WARNING.fullmatch(warning):
-            key = parts["backend"], parts["sentence"]
+    parsed = {warning: _WARNING.fullmatch(warning) for warning in comparison.warnings}
+    sentences = {parts["sentence"] for parts in parsed.values() if parts}
+    for warning, parts in parsed.items():
+        if parts:
+            # One target may add its advice to a sentence that both give.
+            longer = (text for text in sentences if text.startswith(f"{parts['sentence']}; "))
+            key = parts["backend"], min(longer, default=parts["sentence"])
             layers.setdefault(key, {})[int(parts["layer"])] = parts["op"]
             counts[key] = counts.get(key, 0) + int(parts["count"] or 0)
         else:

@@ -17,6 +17,8 @@ from qdsp.tensor import Tensor
 Remark = tuple[Kind, str, Witness | None]
 # These add values up as a product with ones, which is no multiply on a device.
 _ONLY_ADD = ("AVERAGE_POOL_2D", "MEAN", "SUM")
+# From an event that kernels count to the finding, if an input is found that causes it.
+_DATA_DEPENDENT: dict[str, Kind] = {"domain": "undefined", "defect": "defect"}
 
 
 def check(model: Model, backend: BackendLike = "hifi") -> Findings:
@@ -83,8 +85,9 @@ def _overflows(layer: LayerCheck, prover: Prover, found: Resolution) -> Iterator
     yield from _unproved(layer.accumulator, "accumulator_overflow", "the accumulator", advice)
     outcome = "".join(event.detail for event in prover.events("shift")[:1])
     yield from _unproved(layer.left_shift, "shift_overflow", "the left shift", outcome)
-    if (events := prover.events("domain")) and (witness := prover.witness_at_corners("domain")):
-        yield "undefined", f"on a constant input, {witness.count:,} {events[0].detail}", witness
+    for event, kind in _DATA_DEPENDENT.items():
+        if (events := prover.events(event)) and (witness := prover.witness_at_corners(event)):
+            yield kind, f"on a constant input, {witness.count:,} {events[0].detail}", witness
 
 
 def _unproved(proof: Proof | None, kind: Kind, what: str, outcome: str) -> Iterator[Remark]:

@@ -83,7 +83,7 @@ def _remember(plan: Plan, features: Convolution, to: Rescale, history: Buffer) -
             late = replace(to, low=to.low + to.zero_point, high=to.high + to.zero_point)
             wide = plan.scratch(newest.shape, np.int32)
             inner_product(plan, "features", features, late, wide)
-            wrapped = CountOutside(to.low, to.high, plan.event("domain", _WRAPPED))
+            wrapped = CountOutside(to.low, to.high, plan.event("defect", _WRAPPED))
             plan.map(wide, (wrapped,), newest)
         else:
             inner_product(plan, "features", features, to, newest)
