@@ -17,15 +17,15 @@ _SHOWN_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def evaluation_sheet(found: Evaluation, most_rows: int = _MOST_ROWS) -> Sheet:
-    """The first two sections are the figures and the disagreements."""
+    """The first three sections matter most: the figures, the warnings and the disagreements."""
     is_detector = found.positive is not None
     sections = [
         _detection(found) if is_detector else _accuracy(found),
+        Section("Warnings", found.warnings),
         _clips("Decided differently", found, found.disagreements, most_rows),
         *([_curve(found)] if is_detector else _confusion(found, most_rows)),
         _clips("Wrong on every backend", found, found.mistakes, most_rows),
         Section("Skipped", _first([clip.reason for clip in found.skipped], most_rows)),
-        Section("Warnings", found.warnings),
         Section("Notes", _first(found.notes, most_rows)),
     ]
     is_good = not (found.disagreements or found.skipped)
