@@ -3,6 +3,8 @@
 from qdsp.registry import Call, Options, Resolution, Rules
 from qdsp.registry.answers import Row
 
+from .tflite_integer import with_latent_quirk
+
 _SIGNAL_OPERATORS = (
     "Delay",
     "Energy",
@@ -25,11 +27,7 @@ def _recorded(call: Call, _options: Options) -> Resolution:
 
 
 def _auto_scale(call: Call, options: Options) -> Resolution:
-    """Only a sample of -32768 meets the defect, so the kernel warns and the table does not."""
-    resolution = _recorded(call, options)
-    if options.get("defects") == "fixed":
-        return resolution
-    return resolution.with_rules(quirks=frozenset({"forgetful_peak"}))
+    return with_latent_quirk(_recorded(call, options), "forgetful_peak", options)
 
 
 ROWS: dict[str, Row] = {

@@ -26,7 +26,7 @@ from tests.builders.micro import Micro
 from tests.support import AUDIO_MODELS, TFLITE_MODELS, assert_same_bits, needs_audio_models
 
 SPEECH, WAKE_WORDS = AUDIO_MODELS / "micro_speech", AUDIO_MODELS / "microwakeword"
-pytestmark = pytest.mark.filterwarnings("error::qdsp.QdspWarning")
+pytestmark = pytest.mark.filterwarnings("error::qdsp.QdspWarning", "ignore:.*RELU6")
 
 
 def heard(audio, **options):
@@ -113,7 +113,6 @@ PIPELINES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::qdsp.DeviceWarning")
 @pytest.mark.parametrize("kind", PIPELINES)
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.lists(st.integers(0, 8000), max_size=30))
@@ -218,7 +217,6 @@ def test_a_front_end_that_does_not_fit_is_refused(shape, dtype, options, message
         qdsp.AudioPipeline(model, **options)
 
 
-@pytest.mark.filterwarnings("ignore::qdsp.DeviceWarning")
 def test_a_manifest_sets_the_step(tmp_path):
     def rows(path):
         return len(qdsp.AudioPipeline(path).features(beeps(500, seconds=1)))

@@ -83,7 +83,7 @@ def framer(x: Data, *, frame_size: int, frame_step: int, prefill: bool) -> Compu
     def emit(plan: Plan, out: Buffer, is_ready: Buffer) -> None:
         joined = _appended(plan, plan[history], plan[x])
         copy(plan, joined, out, lambda a: sliding_window_view(a, frame_size, 1)[:, ::frame_step])
-        plan.call(count_down, plan[left], 1, plan.event("domain", _NOT_READY), is_ready.view("u1"))
+        plan.call(count_down, plan[left], 1, plan.event("notice", _NOT_READY), is_ready.view("u1"))
 
     frames = Tensor((*x.shape[:-1], count, frame_size), x.dtype)
     return Computation((frames, _FLAG), emit, states=(history, left))
@@ -117,7 +117,7 @@ def stacker(
 
         branch(plan, plan[is_first], repeat_first_frame)
         copy(plan, _appended(plan, plan[history], plan[x]), out)
-        missed = plan.event("domain", _NOT_READY)
+        missed = plan.event("notice", _NOT_READY)
         plan.call(count_down, plan[left], stacker_step, missed, is_due.view("u1"))
 
     stacked = Tensor(((context + 1) * x.size,), x.dtype)
@@ -156,7 +156,7 @@ def circular_buffer(x: Data, *, cycles_max: int = 0, output: Tensor) -> Computat
         copy(plan, _appended(plan, plan[history], plan[x]), out)
         if cycles > 1:
             goes_on = plan.scratch((1,), np.uint8)
-            plan.call(count_down, plan[left], cycles, plan.event("domain", _ENDED_EARLY), goes_on)
+            plan.call(count_down, plan[left], cycles, plan.event("notice", _ENDED_EARLY), goes_on)
             plan.stop_unless(goes_on)
 
     is_uncertain = cycles_max <= 0 and cycles == 2 and x.shape[2:] == (2, 96)

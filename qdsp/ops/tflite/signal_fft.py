@@ -62,7 +62,7 @@ def fft_auto_scale(x: Data) -> Computation:
 
     def emit(plan: Plan, out: Buffer, shift: Buffer) -> None:
         quirks, peak = plan.rules.quirks, plan.scratch((1,), np.int16)
-        forgotten = plan.event("domain", _FORGOTTEN)
+        forgotten = plan.event("defect", _FORGOTTEN)
         plan.call(find_peak, plan[x], "forgetful_peak" in quirks, forgotten, peak)
         shift_of_silence = 15 if "silence_shifts_15" in quirks else 0
         plan.call(shift_to_full_scale, plan[x], peak, shift_of_silence, out, shift)
