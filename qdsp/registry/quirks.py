@@ -26,6 +26,8 @@ QUIRKS: dict[str, tuple[str, ...]] = {
     "output_batch_stride": ("AVERAGE_POOL_2D", "MAX_POOL_2D"),
     # Along the first axis, only the first slice of the second input is read.
     "first_slice_only": ("SUB",),
+    # A right shift by 32 or more takes its count modulo 32.
+    "wrapping_shift": ("DIV",),
     # Adding the output's zero point wraps at 32 bits.
     "wrapping_zero_bias": ("QUANTIZE", "xa_nn_elm_requantize_*"),
     # A scaled 64-bit sum wraps at 32 bits before it is clamped.

@@ -46,6 +46,29 @@ def _elu(call: Call, options: Options) -> Resolution:
     return replace(_any_form(call, options), note=_C_LIBRARY)
 
 
+def _detection(call: Call, options: Options) -> Resolution:
+    resolution = _plain(call, options)
+    if call["use_regular_nms"] or min(call["max_classes_per_detection"], call["num_classes"]) == 1:
+        return resolution
+    return replace(resolution, evidence="inferred").undefined(
+        "TFLite Micro misplaces the detections when a box has several classes",
+        "set max_classes_per_detection to 1",
+    )
+
+
+def _div(call: Call, options: Options) -> Resolution:
+    resolution, y = _any_form(call, options), call.outputs[0]
+    # From this factor on, no pair of int8 values needs a shift of 32.
+    if y.dtype != np.int8 or call["input1"].scale >= 64 * call["input2"].scale * y.scale:
+        return resolution
+    return resolution.reproducing(
+        "TFLite Micro shifts a quotient near 0 by 32 bits or more, which makes most of them "
+        "saturate",
+        "keep this layer in float32",
+        quirks={"wrapping_shift"},
+    )
+
+
 def _running_sum(call: Call, options: Options) -> Resolution:
     resolution, x = _any_form(call, options), call["x"] if call.op == "CUMSUM" else call["terms"][0]
     if x.dtype != np.int8 or not x.zero_point:
@@ -90,14 +113,15 @@ ROWS: dict[str, Row] = {
             *("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT", "FILL", "ZEROS_LIKE"),
             *("BROADCAST_TO", "BROADCAST_ARGS", "GATHER_ND", "EMBEDDING_LOOKUP"),
             *("DYNAMIC_UPDATE_SLICE", "CUSTOM:TFLM_DECODE", "CUSTOM:BasicClassifier"),
-            "CUSTOM:TFLite_Detection_PostProcess",
         ),
         _plain,
     ),
-    **dict.fromkeys(("DIV", "LOG_SOFTMAX", "L2_NORMALIZATION"), _any_form),
+    **dict.fromkeys(("LOG_SOFTMAX", "L2_NORMALIZATION"), _any_form),
     **dict.fromkeys(("ADD_N", "CUMSUM"), _running_sum),
     **dict.fromkeys(
         ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"), _comparison
     ),
+    "DIV": _div,
     "ELU": _elu,
+    "CUSTOM:TFLite_Detection_PostProcess": _detection,
 }

@@ -221,6 +221,29 @@ def basic_classifier(rng):
     return Op("CUSTOM:BasicClassifier", operands, [Node((count,), "bool"), Node((count,), "int32")])
 
 
+def detection(rng):
+    """Scores come from few values, so that ties are common."""
+    count, classes, regular = size(rng, 30, 60), size(rng, 1, 4), pick(rng, False, True)
+    most = size(rng, 2, 8)
+    anchors = constant(rng.uniform(0.1, 0.6, (count, 4)).astype("float32"))
+    scores = Node((1, count, classes + pick(rng, 0, 1)), "float32")
+    drawn(scores, lambda rng: rng.integers(0, 50, scores.shape) / 50)
+    options = {
+        "max_detections": most,
+        "max_classes_per_detection": 1,
+        "detections_per_class": size(rng, 1, 6),
+        "use_regular_nms": regular,
+        # Without regular suppression the interpreter leaves spare slots unwritten, so fill all.
+        "nms_score_threshold": pick(rng, 0.0, 0.5, 0.96) if regular else 0.1,
+        "nms_iou_threshold": pick(rng, 0.3, 0.6),
+        "num_classes": classes,
+        **{"y_scale": 10.0, "x_scale": 9.3, "h_scale": 5.0, "w_scale": 4.1},
+    }
+    operands = [Node((1, count, pick(rng, 4, 6)), "float32"), scores, anchors]
+    results = [Node(shape, "float32") for shape in ((1, most, 4), (1, most), (1, most), (1,))]
+    return Op("CUSTOM:TFLite_Detection_PostProcess", operands, results, **options)
+
+
 def _cases():
     def each(make, names, *types):
         for name in names.split():
@@ -262,6 +285,7 @@ def _cases():
     types = ("float32", "int8", "int16", "int32", "uint32", "bool")
     yield from ((f"CAST-{a}-{b}", partial(cast, source=a, target=b)) for a in types for b in types)
     yield "basic_classifier", basic_classifier
+    yield "detection", detection
     for form in (
         *("CONV_2D-int8", "CONV_2D-int8-grouped", "DEPTHWISE_CONV_2D-int8", "FULLY_CONNECTED-int8"),
         *("AVERAGE_POOL_2D-int8", "MAX_POOL_2D-int8"),

@@ -1,14 +1,17 @@
 """The tensors of a .tflite file: their shapes, types, quantization and contents."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from qdsp import limits
-from qdsp.errors import FormatError, UnsupportedError
+from qdsp.errors import FormatError, QdspValueError, UnsupportedError
 from qdsp.formats.flatbuffer import Table, check_limit, check_span
+from qdsp.formats.tflite.compression import compressed_tensors
 from qdsp.formats.tflite.schema import TYPES
+from qdsp.ops.tflite.decode import look_up
 from qdsp.tensor import Array, Quantization, Shape, Tensor, named_dtype
 
 # No operator takes these types. They load without contents, so that a refusal can list layers.
@@ -23,7 +26,7 @@ def damaged(what: str) -> FormatError:
 class TensorReader:
     """Reads tensors on demand, so that one which nothing uses cannot stop a file from loading."""
 
-    def __init__(self, data: bytes, model: Table, subgraph: Table) -> None:
+    def __init__(self, data: bytes, model: Table, subgraph: Table, number: int = 0) -> None:
         check_limit(subgraph.length(0), limits.MAX_TENSORS, "tensors")
         check_limit(model.length(4), limits.MAX_TENSORS, "buffers")
         self._data = data
@@ -32,6 +35,8 @@ class TensorReader:
         self._values: dict[tuple[int, np.dtype[Any], int], Array] = {}
         # Many tables can point at one vector, so copying each out is not bounded by the file.
         self._allowance = 4 * len(data) + (1 << 20)
+        self._compressed = compressed_tensors(model, number, self._stored)
+        self._expanded_bytes = 0
 
     def spend(self, size: int) -> None:
         """Account for `size` bytes that are about to be copied out of the file."""
@@ -57,12 +62,27 @@ class TensorReader:
         if is_state and computed:
             raise damaged(f"{label} is a variable and also an input or a layer's output")
         # The runtime clears variables before the first run, so their buffers mean nothing.
-        value = None if computed or is_state else self._value(table, shape, dtype, label)
+        is_stored = not (computed or is_state)
         quantization = self._quantization(table.table(4), shape, label)
         # It fills an int8 variable with its zero point, and any other with 0.
         fill = quantization.zero_points[0] if quantization and dtype == np.int8 else 0
         initial = np.array(fill).astype(dtype) if is_state and fill else None
-        return Tensor(shape, dtype, name, value, quantization, is_state, initial=initial)
+        tensor = Tensor(shape, dtype, name, None, quantization, is_state, initial=initial)
+        if is_stored and index in self._compressed:
+            return replace(tensor, value=self._expanded(table, tensor, index, label))
+        return (
+            replace(tensor, value=self._value(table, shape, dtype, label)) if is_stored else tensor
+        )
+
+    def _expanded(self, table: Table, like: Tensor, index: int, label: str) -> Array:
+        self._expanded_bytes += like.nbytes
+        check_limit(self._expanded_bytes, limits.MAX_MODEL_BYTES, "bytes of expanded weights")
+        buffer, width = self._compressed[index]
+        indices, tables = (self._stored(k, label) for k in (table.scalar(2, "I"), buffer))
+        try:
+            return look_up(indices, width, tables, None, like)
+        except QdspValueError as error:
+            raise FormatError(f"{label} is compressed: {error}") from None
 
     def _value(self, table: Table, shape: Shape, dtype: np.dtype[Any], label: str) -> Array | None:
         count = math.prod(shape)

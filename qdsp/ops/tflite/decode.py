@@ -21,8 +21,7 @@ _AGAIN = "compress the model again"
 
 def _items(data: Array, dtype: Any) -> Array:
     """As many whole values as the bytes hold."""
-    size = np.dtype(dtype).itemsize
-    return np.frombuffer(data[: data.size // size * size].tobytes(), dtype)
+    return np.frombuffer(data, dtype, data.size // np.dtype(dtype).itemsize)
 
 
 def _bits(data: Array, count: int) -> Array:

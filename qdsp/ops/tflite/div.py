@@ -36,14 +36,15 @@ def div(
             combine_and_rescale(plan, *operands, Div(), np.float64, to, out)
             return
         # A divisor less its zero point lies in -255 .. 255, so each dividend gets 512 entries.
-        table = _quotients(np.arange(-128, 128)[:, None] - first[1], np.arange(-256, 256), to)
+        pairs = np.arange(-128, 128)[:, None] - first[1], np.arange(-256, 256)
+        table = _quotients(*pairs, to, "wrapping_shift" in plan.rules.quirks)
         lookup = (Lookup(table.astype(np.int8), -256),)
         plan.combine((left, (Center(-128, 9),)), (right, divisor), Add(), lookup, out)
 
     return Computation(pair_result(input1, input2, output, np.int8), emit)
 
 
-def _quotients(dividends: Array, divisors: Array, to: Rescale) -> Array:
+def _quotients(dividends: Array, divisors: Array, to: Rescale, wraps: bool) -> Array:
     """The dividend, shifted to fill 32 bits, times the divisor's reciprocal, and then rescaled."""
     dividends, divisors = dividends * np.sign(divisors), np.maximum(np.abs(divisors), 1)
     length = bit_length(divisors)
@@ -54,4 +55,7 @@ def _quotients(dividends: Array, divisors: Array, to: Rescale) -> Array:
     right = headroom + length - 1 - shift
     scaled = rounding_doubling_high_mul(quotients, multiplier) << np.clip(-right, 0, 16)
     rounded = shift_right_ties_away(scaled, np.clip(right, 0, 62))
+    if wraps:
+        # The processor takes the count modulo 32, and the rounding's mask is all ones.
+        rounded = np.where(right < 32, rounded, (scaled >> right % 32) + (scaled >= 0))
     return np.clip(rounded + to.zero_point, to.low, to.high)

@@ -54,6 +54,8 @@ def log_softmax(x: Data, *, output: Tensor) -> Computation:
     def fixed(plan: Plan, out: Buffer) -> None:
         multiplier, shift = quantize_multiplier(min(scale * 2**26, 2**31 - 1))
         distances = requantize_single_rounding(-np.arange(256), multiplier, shift)
+        # What would leave Q5.26 before the multiply counts as infinitely far below.
+        distances[int(31 * 2.0 ** (26 - shift)) + 1 :] = -(2**40)
         tables = distances, softmax_exps_int8(scale, plan.rules)
         undefined = plan.event("domain", _UNDEFINED)
         plan.call(log_softmax_int8, plan[x], x.shape[-1], *tables, undefined, out)
