@@ -41,6 +41,17 @@ def _any_form(call: Call, options: Options) -> Resolution:
     return (fixed_point if is_quantized(call) else _plain)(call, options)
 
 
+def _convolution(call: Call, options: Options) -> Resolution | None:
+    resolution, image, kernel = _unquantized_form(call, options), call["input"], call["filter"]
+    fits = call["padding"] == "SAME" or all(np.greater_equal(image.shape, kernel.shape)[1:3])
+    if fits or not resolution:
+        return resolution
+    return resolution.with_defect(
+        "its filter is larger than its input, as in a model with a free length, which TFLite "
+        "Micro runs at the length 1; convert the model with fixed input shapes"
+    )
+
+
 def _elu(call: Call, options: Options) -> Resolution:
     """The int8 table is computed in float32 on the device."""
     return replace(_any_form(call, options), note=_C_LIBRARY)
@@ -100,7 +111,7 @@ ROWS: dict[str, Row] = {
         (
             *("ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "PRELU", "ABS", "RSQRT"),
             *("RELU", "RELU6", "LEAKY_RELU", "HARD_SWISH", "LOGISTIC", "TANH", "SOFTMAX"),
-            *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"),
+            *("TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"),
             *("AVERAGE_POOL_2D", "MAX_POOL_2D", "MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"),
             *("RESIZE_BILINEAR", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
         ),
@@ -121,6 +132,7 @@ ROWS: dict[str, Row] = {
     **dict.fromkeys(
         ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"), _comparison
     ),
+    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D"), _convolution),
     "DIV": _div,
     "ELU": _elu,
     "CUSTOM:TFLite_Detection_PostProcess": _detection,

@@ -63,7 +63,7 @@ class TensorReader:
             raise damaged(f"{label} is a variable and also an input or a layer's output")
         # The runtime clears variables before the first run, so their buffers mean nothing.
         is_stored = not (computed or is_state)
-        quantization = self._quantization(table.table(4), shape, label)
+        quantization = self._quantization(table.table(4), shape, dtype, label)
         # It fills an int8 variable with its zero point, and any other with 0.
         fill = quantization.zero_points[0] if quantization and dtype == np.int8 else 0
         initial = np.array(fill).astype(dtype) if is_state and fill else None
@@ -122,8 +122,11 @@ class TensorReader:
         self.spend(stored.size)
         return value.copy()
 
-    def _quantization(self, table: Table | None, shape: Shape, label: str) -> Quantization | None:
-        if table is None:
+    def _quantization(
+        self, table: Table | None, shape: Shape, dtype: np.dtype[Any], label: str
+    ) -> Quantization | None:
+        # Tools leave old scales on tensors that they have made floats.
+        if table is None or dtype == np.float32:
             return None
         if table.scalar(4, "B"):
             raise UnsupportedError(
@@ -131,7 +134,8 @@ class TensorReader:
             )
         scales, zero_points = table.numbers(2, "f4"), table.numbers(3, "i8")
         count = len(scales)
-        if count == 0:
+        # The bytes of compressed weights keep the scales of what they expand to.
+        if count == 0 or (count > 1 and dtype == np.uint8):
             return None
         self.spend(12 * count)
         bad = [scale for scale in scales.tolist() if not 0 <= scale < math.inf]

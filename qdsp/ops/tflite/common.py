@@ -120,8 +120,13 @@ def place_window(
     for size, taps, step, gap in zip(image.shape[1:3], kernel, stride, dilation, strict=True):
         extent = (taps - 1) * gap + 1
         count = -(-size // step) if padding == "SAME" else (size - extent) // step + 1
-        require(count > 0, f"the window spans {extent} cells of only {size}; use a smaller one")
-        out.append(count)
+        if count < 1 and size == 1:
+            # A converter stores a free length as 1. The runtime then computes one position, and
+            # derives its padding from C's quotient, which is rounded toward zero.
+            count = int((size - extent + step) / step)
+        else:
+            require(count > 0, f"the window spans {extent} cells of only {size}; use a smaller one")
+        out.append(max(count, 1))
         before.append(max((count - 1) * step + extent - size, 0) // 2)
     window = Window((out[0], out[1]), kernel, stride, dilation, (before[0], before[1]))
     window.check_size(image.shape)
