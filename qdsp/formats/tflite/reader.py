@@ -55,8 +55,6 @@ def _model(data: bytes) -> Table:
             f"it has schema version {version}, not {SCHEMA_VERSION}; convert the model again"
         )
     check_limit(model.length(6), limits.MAX_LAYERS, "metadata entries")
-    if any(entry.text(0) == "COMPRESSION_METADATA" for entry in model.tables(6)):
-        raise UnsupportedError("its weights are compressed; use the model from before that step")
     return model
 
 
@@ -67,7 +65,7 @@ class _File:
         self.names = [_operator_name(code) for code in model.tables(1)]
         self.tables = list(model.tables(2))
         check_limit(sum(table.length(3) for table in self.tables), limits.MAX_LAYERS, "layers")
-        self.reader = functools.cache(lambda k: TensorReader(data, model, self.tables[k]))
+        self.reader = functools.cache(lambda k: TensorReader(data, model, k))
         self._graphs: dict[tuple[int, Handles], tuple[Graph, Handles]] = {}
         self._layer_counts: dict[Graph, int] = {}
         self._computed_bytes = 0

@@ -26,7 +26,8 @@ def damaged(what: str) -> FormatError:
 class TensorReader:
     """Reads tensors on demand, so that one which nothing uses cannot stop a file from loading."""
 
-    def __init__(self, data: bytes, model: Table, subgraph: Table, number: int = 0) -> None:
+    def __init__(self, data: bytes, model: Table, number: int) -> None:
+        subgraph = model.item(2, number)
         check_limit(subgraph.length(0), limits.MAX_TENSORS, "tensors")
         check_limit(model.length(4), limits.MAX_TENSORS, "buffers")
         self._data = data
