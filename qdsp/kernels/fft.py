@@ -13,6 +13,7 @@ import numpy as np
 from numba import njit, types
 from numba.extending import overload
 
+from qdsp.simd import q15
 from qdsp.simd.jit import INLINE, KERNEL
 from qdsp.simd.memory import load_whole, store_whole
 from qdsp.simd.vector import LANES, Vec, cast
@@ -21,30 +22,41 @@ from qdsp.tensor import Array
 Complex = tuple[Vec, Vec]
 
 
-def _widen(x: Vec) -> Vec:
-    """In a type that holds a product. Like `_narrow` and `_mean`, it exists only compiled."""
+def _multiply(x: Vec, factor: Any) -> Vec:
+    """Integers are fractions, and the product is rounded. The overloads below are the code."""
 
 
-def _narrow(product: Vec, like: Vec) -> Vec:
-    """A product of two fractions, rounded to a fraction of the type of `like`."""
+def _multiply_add(x: Vec, a: Any, y: Vec, b: Any) -> Vec:
+    """x * a + y * b. For integers it is rounded once."""
 
 
 def _mean(a: Vec, b: Vec, sign: int) -> Vec:
     """(a + sign * b) / 2, rounded down. The sum of integers has 32 bits."""
 
 
-@overload(_widen, jit_options=INLINE, strict=False)
-def _compile_widen(x: Any) -> Any:
-    wide = {types.int16: np.int32, types.int32: np.int64, types.float32: np.float32}[x.dtype]
-    return lambda x: cast(x, wide)
+def _wide_type_and_bits(x: Any) -> tuple[Any, int]:
+    return np.int32 if x.dtype == types.int16 else np.int64, x.dtype.bitwidth - 1
 
 
-@overload(_narrow, jit_options=INLINE, strict=False)
-def _compile_narrow(product: Any, like: Any) -> Any:
-    if like.dtype == types.float32:
-        return lambda product, like: product
-    bits = like.dtype.bitwidth - 1
-    return lambda product, like: cast((product + (1 << (bits - 1))) >> bits, like)
+@overload(_multiply, jit_options=INLINE, strict=False)
+def _compile_multiply(x: Any, factor: Any) -> Any:
+    if x.dtype == types.float32:
+        return lambda x, factor: x * factor
+    if x.dtype == types.int16 and q15.AVAILABLE:
+        return lambda x, factor: q15.multiply(x, factor)
+    wide, bits = _wide_type_and_bits(x)
+    return lambda x, factor: cast((cast(x, wide) * factor + (1 << (bits - 1))) >> bits, x)
+
+
+@overload(_multiply_add, jit_options=INLINE, strict=False)
+def _compile_multiply_add(x: Any, a: Any, y: Any, b: Any) -> Any:
+    if x.dtype == types.float32:
+        return lambda x, a, y, b: x * a + y * b
+    if x.dtype == types.int16 and q15.AVAILABLE:
+        return lambda x, a, y, b: q15.multiply_add(x, a, y, b)
+    wide, bits = _wide_type_and_bits(x)
+    half = 1 << (bits - 1)
+    return lambda x, a, y, b: cast((cast(x, wide) * a + cast(y, wide) * b + half) >> bits, x)
 
 
 @overload(_mean, jit_options=INLINE, strict=False)
@@ -100,16 +112,13 @@ def _conjugate(z: Complex) -> Complex:
 
 @njit(**INLINE)
 def _scale(z: Complex, factor: Any) -> Complex:
-    return _narrow(_widen(z[0]) * factor, z[0]), _narrow(_widen(z[1]) * factor, z[1])
+    return _multiply(z[0], factor), _multiply(z[1], factor)
 
 
 @njit(**INLINE)
 def _rotate(z: Complex, twiddle: tuple[Any, Any]) -> Complex:
-    real, imaginary, (cosine, sine) = _widen(z[0]), _widen(z[1]), twiddle
-    return (
-        _narrow(real * cosine - imaginary * sine, z[0]),
-        _narrow(real * sine + imaginary * cosine, z[0]),
-    )
+    cosine, sine = twiddle
+    return _multiply_add(z[0], cosine, z[1], -sine), _multiply_add(z[0], sine, z[1], cosine)
 
 
 @njit(**INLINE)

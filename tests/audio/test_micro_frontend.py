@@ -1,5 +1,8 @@
 """The micro frontend, by bits against its C code."""
 
+import os
+import subprocess
+import sys
 import zlib
 from types import SimpleNamespace
 
@@ -9,7 +12,7 @@ import pytest
 import qdsp
 from tests.audio.oracles import c_features, wake_word_features
 from tests.audio.samples import FEATURE_SCALE, passing, sound
-from tests.support import assert_same_bits
+from tests.support import ROOT, assert_same_bits
 
 
 def features(settings, samples, dtype="int32"):
@@ -63,6 +66,12 @@ def test_the_features_are_the_same_on_every_host():
     """The CRC was recorded from pymicro-features 2.0.2 with glibc 2.36."""
     samples = (np.arange(48000) ** 2 // 7 % 5003 - 2500).astype(np.int16)
     assert zlib.crc32(features(qdsp.MicroFrontend(), samples, "int8")) == 0xE4918D23
+
+
+def test_they_are_also_the_same_without_the_instructions_of_x86():
+    script = f"import {__name__} as tests; tests.test_the_features_are_the_same_on_every_host()"
+    environment = os.environ | {"QDSP_ISA": "portable"}
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, env=environment, check=True)
 
 
 @pytest.mark.parametrize(
