@@ -1,0 +1,170 @@
+"""Runs a kernel as plain Python, with the numbers that Numba would give.
+
+In NumPy, int8 times int8 wraps and float32 times 0.5 stays float32; in Numba both widen. So the
+kernel gets arrays and scalars of subclasses that ask Numba's typing what each operation yields.
+Its own code object runs, so breakpoints and tracebacks work.
+"""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core.registry import cpu_target
+from numba.np.numpy_support import as_dtype, from_dtype, ufunc_find_matching_loop
+
+from qdsp.custom.arithmetic import Arithmetic
+
+_BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift")
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+
+
+@np.errstate(all="ignore")
+def interpret(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _plain(_call(_rebound(function), *args, **kwargs), to_python=True)
+
+
+def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _emulated(function(*_emulated(args), **{k: _emulated(v) for k, v in kwargs.items()}))
+
+
+def _call_plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _emulated(function(*_plain(args), **{k: _plain(v) for k, v in kwargs.items()}))
+
+
+def _rebound(function: Any) -> FunctionType:
+    """The same code, seeing emulated forms of its globals and of the variables that it encloses."""
+    names = {name: _name(value) for name, value in function.__globals__.items()}
+    names |= {name: value for name, value in function.__globals__.items() if name[:2] == "__"}
+    cells = tuple(CellType(_name(cell.cell_contents)) for cell in function.__closure__ or ())
+    return FunctionType(function.__code__, names, None, _emulated(function.__defaults__), cells)
+
+
+def _name(value: Any) -> Any:
+    """What a kernel sees under a global name, or as an attribute of a module."""
+    if isinstance(value, ModuleType):
+        return _Module(value)
+    if isinstance(value, type):
+        return _scalar_type(np.dtype(value)) if value in _SCALAR_TYPES else value
+    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    if isinstance(value, np.ufunc) or (callable(value) and package == "numpy"):
+        return functools.partial(_call, value)
+    function = inspect.unwrap(value) if callable(value) else None
+    if inspect.isfunction(function) and package not in ("numba", "qdsp", "pdb"):
+        rebound = functools.cache(lambda: _rebound(function))
+        return lambda *args, **kwargs: _call(rebound(), *args, **kwargs)
+    return _emulated(value)
+
+
+class _Module:
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        vars(self)[name] = value = _name(getattr(self._module, name))
+        return value
+
+
+def _emulated(value: Any) -> Any:
+    if isinstance(value, Arithmetic):
+        return _Dsp(value)
+    if isinstance(value, np.ndarray):
+        return value.view(_Array)
+    if isinstance(value, tuple):
+        return _same_tuple(value, map(_emulated, value))
+    if isinstance(value, _NUMBERS) and not isinstance(value, bool | np.bool_):
+        return _scalar_type(_dtype(value))(value)
+    return value
+
+
+def _plain(value: Any, to_python: bool = False) -> Any:
+    """Without the subclasses. Compiled code returns its scalars as Python's numbers."""
+    if isinstance(value, np.ndarray):
+        return value.view(np.ndarray)
+    if isinstance(value, tuple | list):
+        return _same_tuple(value, (_plain(item, to_python) for item in value))
+    if isinstance(value, np.number):
+        return value.item() if to_python else value.dtype.type(value.item())
+    return value
+
+
+def _same_tuple(like: Any, items: Any) -> Any:
+    return getattr(like, "_make", type(like))(items)
+
+
+def _dtype(number: Any) -> np.dtype[Any]:
+    return number.dtype if isinstance(number, np.generic) else np.asarray(number).dtype
+
+
+def _cast(value: Any, dtype: Any) -> Any:
+    """As C does it: an integer wraps, where NumPy's constructors would raise."""
+    return np.asarray(value).astype(dtype)[()]
+
+
+class _Dsp:
+    def __init__(self, dsp: Arithmetic) -> None:
+        for name in ("accumulate", "requantize", "quantize", "dequantize"):
+            setattr(self, name, functools.partial(_call_plainly, getattr(dsp, name)))
+
+
+class _Array(np.ndarray[Any, Any]):
+    def __getitem__(self, index: Any) -> Any:
+        return _emulated(super().__getitem__(index))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        is_number = isinstance(value, _NUMBERS)
+        super().__setitem__(index, _cast(value, self.dtype) if is_number else value)
+
+    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
+        if method == "__call__":
+            inputs = tuple(map(np.asarray, inputs))
+            loop = ufunc_find_matching_loop(ufunc, [from_dtype(array.dtype) for array in inputs])
+            options |= {"signature": loop.ufunc_sig, "casting": "unsafe"} if loop else {}
+        return _call_plainly(getattr(ufunc, method), *inputs, **options)
+
+
+@functools.cache
+def _signature(function: Any, *dtypes: np.dtype[Any]) -> tuple[list[Any], np.dtype[Any]]:
+    """The types to which Numba converts the operands, and that of its result."""
+    typing = cpu_target.typing_context
+    typing.refresh()
+    found = typing.resolve_function_type(function, tuple(map(from_dtype, dtypes)), {})
+    if found is None:
+        raise TypeError(f"{function.__name__} does not take {' and '.join(map(str, dtypes))}")
+    return list(map(as_dtype, found.args)), as_dtype(found.return_type)
+
+
+def _operate(function: Any, *operands: Any) -> Any:
+    if not all(isinstance(operand, _NUMBERS) for operand in operands):
+        return NotImplemented
+    kinds, result = _signature(function, *map(_dtype, operands))
+    if function in _DIVISIONS and not operands[1]:
+        raise ZeroDivisionError("division by zero")
+    values = list(map(_cast, operands, kinds))
+    if result.kind in "iu":
+        # Python's integers take any mixture of signed and unsigned operands.
+        return _scalar_type(result)(np.uint64(int(function(*map(int, values))) % 2**64))
+    return _scalar_type(result)(function(*values))
+
+
+@functools.cache
+def _scalar_type(dtype: np.dtype[Any]) -> Any:
+    def new(cls: Any, value: Any = 0) -> Any:
+        cast = _cast(value, dtype)
+        return cast.view(_Array) if cast.ndim else dtype.type.__new__(cls, cast)
+
+    members: dict[str, Any] = {"__new__": new, "__array_priority__": 1}
+    for name in (*_BINARY, "and", "or", "xor"):
+        function = getattr(operator, f"__{name}__")
+        members[f"__{name}__"] = lambda a, b, f=function: _operate(f, a, b)
+        members[f"__r{name}__"] = lambda a, b, f=function: _operate(f, b, a)
+    for name, function in (("neg", operator.neg), ("invert", operator.invert), ("abs", abs)):
+        members[f"__{name}__"] = lambda a, f=function: _operate(f, a)
+    return type(dtype.name, (dtype.type,), members)
+
+
+_SCALAR_TYPES = {np.dtype(code).type for code in np.typecodes["AllInteger"] + "fd"}
