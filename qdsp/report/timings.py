@@ -1,0 +1,50 @@
+"""A benchmark as a sheet."""
+
+from qdsp.analysis.benchmark import Benchmark
+from qdsp.report.sheet import Section, Sheet
+from qdsp.text import counted
+
+_MOST_LAYERS = 40
+
+
+def duration(seconds: float) -> str:
+    seconds = float(f"{seconds:.3g}")
+    unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * factor:g} {unit}"
+
+
+def timing_sheet(benchmark: Benchmark) -> Sheet:
+    samples = benchmark.samples
+    rows = [
+        (row.backend, duration(row.seconds), f"+{row.spread:.0%}", f"{row.rounds:,}")
+        for row in benchmark
+    ]
+    title = "Per sample" if samples else "Per call"
+    return Sheet(
+        "These are times on this computer. They say nothing about the time on a DSP.",
+        True,
+        f"{benchmark.subject}, {counted(samples, 'sample')} at once"
+        if samples
+        else benchmark.subject,
+        [
+            Section(title, (), ("Backend", "Time", "Spread", "Rounds"), rows, (0,)),
+            _layers(benchmark),
+        ],
+        "Time: the fastest round after a warm-up. Spread: how much slower the median is.",
+    )
+
+
+def _layers(benchmark: Benchmark) -> Section:
+    layers = list(zip(*(row.layers for row in benchmark), strict=True))
+    slowest = sorted(layers, key=lambda own: -max(layer.seconds for layer in own))[:_MOST_LAYERS]
+    rows = [
+        (str(own[0].index), own[0].op, *(duration(layer.seconds) for layer in own))
+        for own in sorted(slowest, key=lambda own: own[0].index)
+    ]
+    lines = (
+        ["Layers run apart here, so their times need not add up to the model's."] if rows else []
+    )
+    if hidden := len(layers) - len(rows):
+        lines.append(f"Not shown: {counted(hidden, 'quicker layer')}.")
+    headings = ("#", "Layer", *(row.backend for row in benchmark))
+    return Section("Each layer alone", lines, headings, rows, (1,))
