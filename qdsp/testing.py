@@ -5,8 +5,10 @@ from typing import Any
 
 from qdsp.analysis.compare import compare
 from qdsp.analysis.compare.results import Comparison
-from qdsp.errors import whole_number
+from qdsp.errors import DeviceWarning, whole_number
 from qdsp.model.model import Model
+from qdsp.planner.events import warn
+from qdsp.report.wording import verdict
 
 __all__ = ["assert_backends_agree"]
 
@@ -16,7 +18,8 @@ def assert_backends_agree(
 ) -> Comparison:
     """Fail if any final output differs by more than `max_lsb` steps. The rest is as for `compare`.
 
-    A float's step is that of the dequantize that it comes from, or else one ULP.
+    A float's step is that of the dequantize that it comes from, or else one ULP. A pass warns if
+    a defect moves the outputs, or if what the device gives is not known.
     """
     __tracebackhide__ = True
     limit = whole_number("max_lsb", max_lsb, 0, 2**64)
@@ -27,4 +30,6 @@ def assert_backends_agree(
             f"{first} and {second} differ by up to {comparison.max_steps} "
             f"{comparison.output.unit}(s), and max_lsb is {limit}\n\n{comparison}"
         )
+    if comparison.status in ("defect", "unknown"):
+        warn(verdict(comparison), DeviceWarning)
     return comparison

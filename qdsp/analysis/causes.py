@@ -11,7 +11,7 @@ from itertools import combinations
 
 import numpy as np
 
-from qdsp.analysis.replay import LayerProgram, bits_of
+from qdsp.analysis.replay import LayerProgram, bits_of, layer_program
 from qdsp.errors import QdspError
 from qdsp.model.network import Network
 from qdsp.planner.control_flow import innermost, with_rules
@@ -23,7 +23,10 @@ Causes = tuple[str, ...]
 
 
 class Mismatches:
-    """Places in one output of a layer where two backends, given the same inputs, differ."""
+    """Where two backends differ on the same inputs, in one of the arrays that a layer writes.
+
+    `output` counts through the layer's outputs, and then its states.
+    """
 
     def __init__(self, reads: Sequence[Array], output: int, first: Array, second: Array) -> None:
         self.reads, self.output = reads, output
@@ -36,7 +39,7 @@ class Mismatches:
         """The bits that `program` gives at the chosen mismatches. Only their samples run."""
         samples, rows = np.unique(self.samples[chosen], return_inverse=True)
         run = program.run([array[samples] for array in self.reads], samples.size)
-        values = run.outputs[self.output].reshape(samples.size, -1)
+        values = run.written[self.output].reshape(samples.size, -1)
         return bits_of(values)[rows, self.positions[chosen]]
 
 
@@ -51,8 +54,16 @@ class Explainer:
             for side in self._sides
         ]
         pairs = list(zip(*rules, strict=True))
-        differing = (n for n in CAUSES if any(getattr(a, n) != getattr(b, n) for a, b in pairs))
-        self._causes = tuple(dict.fromkeys(CAUSES[name] for name in differing))
+        # A rule that a side changed to imitate a defect stands for that defect.
+        imitating = {
+            rule for side in self._sides for d in side.resolution.defects for rule in d.undo
+        }
+        self._cause_of = {
+            rule: CAUSES["quirks"] if rule in imitating - {"ignored"} else cause
+            for rule, cause in CAUSES.items()
+            if any(getattr(a, rule) != getattr(b, rule) for a, b in pairs)
+        }
+        self._causes = [c for c in dict.fromkeys(CAUSES.values()) if c in self._cause_of.values()]
         self._mixtures: dict[tuple[Rules, ...], LayerProgram | None] = dict(
             zip(rules, self._sides, strict=True)
         )
@@ -103,7 +114,8 @@ class Explainer:
 
     def _mixture(self, side: int, causes: Causes) -> LayerProgram | None:
         """None if the layer's arguments cannot be used under those rules."""
-        own, names = self._sides[side], [name for name in CAUSES if CAUSES[name] in causes]
+        own = self._sides[side]
+        names = [rule for rule, cause in self._cause_of.items() if cause in causes]
         mixed = tuple(
             replace(rules, **{name: getattr(other, name) for name in names})
             for rules, other in zip(self._rules[side], self._rules[1 - side], strict=True)
@@ -111,7 +123,7 @@ class Explainer:
         if mixed not in self._mixtures:
             resolution = with_rules(own.resolution, iter(mixed))
             try:
-                self._mixtures[mixed] = LayerProgram(self._network, own.node, resolution)
+                self._mixtures[mixed] = layer_program(self._network, own.node, resolution)
             except QdspError:
                 self._mixtures[mixed] = None
         return self._mixtures[mixed]

@@ -4,16 +4,20 @@ Every array here has the sample as its first axis.
 """
 
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from qdsp.analysis.kernel_call import KernelCall
+from qdsp.custom import BoundKernel
 from qdsp.model.network import Network
+from qdsp.native.arguments import Buffer
 from qdsp.planner.events import Executable
 from qdsp.planner.layers import Node, Resolved
-from qdsp.planner.layout import copy
-from qdsp.planner.plan import Computation
+from qdsp.planner.layout import copy, fill
+from qdsp.planner.plan import Computation, Plan
 from qdsp.registry import Call, Resolution, Rules
 from qdsp.tensor import Array, Tensor
 
@@ -24,6 +28,7 @@ _CHUNK_SAMPLES = 512
 class Run(NamedTuple):
     """What one layer read and wrote, for some samples."""
 
+    samples: int
     # In the order of `node.reads`. State is as each sample found it.
     reads: list[Array]
     outputs: list[Array]
@@ -33,6 +38,10 @@ class Run(NamedTuple):
     counters: list[int] | None
     # The accumulator's spare bits, if the program measures them and the layer has one.
     headroom: int | None
+
+    @property
+    def written(self) -> list[Array]:
+        return [*self.outputs, *self.states]
 
 
 class LayerProgram:
@@ -44,7 +53,7 @@ class LayerProgram:
         self.executable, self.fingerprint = plan.executable(), plan.fingerprint()
         probes = (getattr(note, "probe", None) for note in plan.notes)
         self.probes = sorted(filter(None, probes), key=lambda probe: probe.slot)
-        self._magnitudes = plan.magnitudes
+        self._magnitudes, self.may_stop = plan.magnitudes, plan.may_stop
 
     def run(self, reads: Sequence[Array], count: int) -> Run:
         """Each sample brings its own state, which is left as it is."""
@@ -55,11 +64,32 @@ class LayerProgram:
         counters = self.executable.program.run([*arrays.values(), *outputs, *probes], count)
         self.executable.occurred(counters)
         states = [arrays[tensor] for tensor in self.node.states]
-        return Run(list(reads), outputs, states, probes, counters, self._headroom(counters))
+        return Run(count, list(reads), outputs, states, probes, counters, self._headroom(counters))
 
     def _headroom(self, counters: list[int] | None) -> int | None:
         used = ((counters[t.offset // 8] if counters else 0, bits) for t, bits in self._magnitudes)
         return min((bits - largest.bit_length() for largest, bits in used), default=None)
+
+
+class KernelProgram(LayerProgram):
+    """A call of a user's kernel under one set of rules. It is one sample, and reads nothing."""
+
+    def __init__(self, call: KernelCall, node: Node, resolution: Resolution) -> None:
+        self.call, self.bound = call, BoundKernel(call.kernel, resolution)
+        self.node, self.resolution, self.notes, self.may_stop = node, resolution, [], False
+        self.executable, self.fingerprint = self.bound.executable, self.bound.rules
+
+    def run(self, reads: Sequence[Array], count: int) -> Run:
+        outputs, counters, _ = self.call.run(self.bound)
+        return Run(count, list(reads), [array[None] for array in outputs], [], [], counters, None)
+
+
+def layer_program(
+    network: Network, node: Node, resolution: Resolution, **modes: bool
+) -> LayerProgram:
+    if isinstance(node.computation, KernelCall):
+        return KernelProgram(node.computation, node, resolution)
+    return LayerProgram(network, node, resolution, **modes)
 
 
 class Activations(dict[Tensor, Array]):
@@ -88,24 +118,47 @@ class LayerRunner:
     """
 
     def __init__(self, network: Network, programs: Sequence[LayerProgram]) -> None:
-        self.programs = programs
-        self._network, self._state = network, network.state.fresh()
+        self.programs, self._network = programs, network
+        self.restart()
 
-    def run(self, values: Activations, layers: slice = slice(None)) -> list[Run]:
-        """Run those layers, and put their outputs in `values`. With state, give all layers."""
-        has_state, runs = bool(self._network.state.tensors), []
-        if has_state:
-            self.run_whole(values)
-        for program in self.programs[layers]:
-            node = program.node
-            found = self._snapshots.get(node, {})
-            runs.append(program.run([values[found.get(t, t)] for t in node.reads], values.count))
-            if not has_state:
-                values.update(zip(node.call.outputs, runs[-1].outputs, strict=True))
+    def restart(self) -> None:
+        self._state = self._network.state.fresh()
+
+    def run(self, values: Activations) -> list[Run]:
+        """Put every layer's outputs in `values`, and give what each read and wrote."""
+        if not self._network.state.tensors:
+            return self._in_turn(values, 0)
+        self._run_whole(values)
+        runs = []
+        for program in self.programs:
+            node, found = program.node, self._snapshots[program.node]
+            reads = [values[found.get(tensor, tensor)] for tensor in node.reads]
+            if node in self._reached:
+                reads = [array[values[self._reached[node]]] for array in reads]
+            runs.append(program.run(reads, len(self.samples(node, values))))
         return runs
 
-    def run_whole(self, values: Activations) -> None:
-        """Put every layer's outputs in `values` with one native run, which replays nothing."""
+    def compute(self, values: Activations, start: int = 0) -> None:
+        """Put every layer's outputs in `values`. Without state, it holds those before `start`."""
+        if self._network.state.tensors:
+            self._run_whole(values)
+        else:
+            self._in_turn(values, start)
+
+    def samples(self, node: Node, values: Activations) -> Array:
+        """The samples of the chunk that reach a layer: all, unless an earlier one can end them."""
+        if node in self._reached:
+            return np.flatnonzero(values[self._reached[node]])
+        return np.arange(values.count)
+
+    def _in_turn(self, values: Activations, start: int) -> list[Run]:
+        runs = []
+        for program in self.programs[start:]:
+            runs.append(program.run([values[t] for t in program.node.reads], values.count))
+            values.update(zip(program.node.call.outputs, runs[-1].outputs, strict=True))
+        return runs
+
+    def _run_whole(self, values: Activations) -> None:
         tensors, executable = self._whole
         inputs = [values[tensor] for tensor in self._network.graph.inputs]
         results = [np.empty((values.count, *t.shape), t.dtype) for t in tensors]
@@ -119,19 +172,35 @@ class LayerRunner:
         return {node: {t: Tensor(t.shape, t.dtype) for t in node.states} for node in nodes}
 
     @functools.cached_property
+    def _reached(self) -> dict[Node, Tensor]:
+        """For each layer after one that can end a sample, a flag that is set if it runs."""
+        later = list(itertools.dropwhile(lambda program: not program.may_stop, self.programs))[1:]
+        return {program.node: Tensor((), np.dtype(bool)) for program in later}
+
+    @functools.cached_property
     def _whole(self) -> tuple[list[Tensor], Executable]:
         layers: list[Resolved] = []
         for program in self.programs:
-            layers += (_copying(*pair) for pair in self._snapshots[program.node].items())
+            if flag := self._reached.get(program.node):
+                layers.append(_recording(flag, None))
+            layers += (_recording(to, state) for state, to in self._snapshots[program.node].items())
             layers.append((program.node, program.resolution))
         tensors = [tensor for node, _ in layers for tensor in node.call.outputs]
         tensors += (tensor for tensor in self._network.graph.outputs if tensor.is_state)
         return tensors, self._network.plan_resolved(layers, tensors).executable()
 
 
-def _copying(state: Tensor, snapshot: Tensor) -> Resolved:
-    computation = Computation(snapshot, lambda plan, out: copy(plan, plan[state], out))
-    node = Node(Call("snapshot", "tflite", {}, (snapshot,)), computation, (state,), "a snapshot")
+def _recording(record: Tensor, state: Tensor | None) -> Resolved:
+    """A layer that copies `state`, or without one sets a flag."""
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        if state:
+            copy(plan, plan[state], out)
+        else:
+            fill(plan, out.view("uint8"), 1)
+
+    call, reads = Call("snapshot", "tflite", {}, (record,)), (state,) if state else ()
+    node = Node(call, Computation(record, emit), reads, "a snapshot")
     return node, Resolution("a copy", "definition", Rules())
 
 

@@ -58,7 +58,9 @@ def progress_bar(description: str) -> Iterator[Callable[..., None]]:
 
 def _verdict(comparison: Comparison) -> Iterator[RenderableType]:
     colour = "yellow" if comparison.first_differing_layer is not None else "green"
+    colour = "red" if comparison.status in ("defect", "unknown") else colour
     yield inert(wording.verdict(comparison), f"bold {colour}")
+    yield from map(inert, wording.details(comparison))
     yield inert(wording.subject(comparison), "dim")
     yield ""
     grid = Table.grid(padding=(0, 2))
@@ -102,10 +104,10 @@ def _figures(difference: Difference) -> tuple[str, str]:
 
 
 def _causes(comparison: Comparison) -> Iterator[RenderableType]:
-    if comparison.causes:
+    if causes := wording.causes(comparison):
         yield inert("Causes", "bold")
-    for cause, count in comparison.causes.items():
-        yield indented(f"{cause}: {counted(count, 'value')}", 2, "cyan")
+    for cause, _, values in causes:
+        yield indented(f"{cause}: {values}", 2, "cyan")
         yield indented(meaning(cause), 4)
 
 

@@ -1,11 +1,12 @@
 """The sentences and figures that every view of a comparison shares."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
-from qdsp.analysis.compare.results import Comparison, Difference, LayerComparison
+from qdsp.analysis.compare.results import Comparison, Difference, LayerComparison, Loss
 from qdsp.analysis.explain.results import Example
 from qdsp.errors import QdspError
 from qdsp.registry import get_backend
@@ -19,6 +20,8 @@ EVIDENCE = {
     "definition": "is a definition, and stands for no real runtime",
 }
 _MOST_RUNS = 8
+# Two losses that lie closer than this are within a factor of 2 in power.
+_SIMILAR_DB = 3
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def layer_list(numbers: Iterable[int]) -> str:
 
 
 def layers_with(comparison: Comparison, cause: str) -> str:
-    return layer_list(layer.index for layer in comparison.layers if cause in layer.causes)
+    return layer_list(k.index for k in comparison.layers if cause in k.causes | k.state_causes)
 
 
 def short_names(backends: tuple[str, str]) -> tuple[str, str]:
@@ -93,14 +96,96 @@ def _parts(backend: str) -> tuple[str, dict[str, str]]:
 
 
 def verdict(comparison: Comparison) -> str:
+    """The headline. A defect that moves the outputs, or a layer of unknown value, comes first."""
+    names = short_names(comparison.backends)
+    if comparison.status == "defect":
+        harm = max(comparison.harms, key=lambda found: (found.output.mismatches, found.side))
+        top1 = (
+            f", and the top-1 of {counted(harm.top1_changes, 'sample')}"
+            if harm.top1_changes
+            else ""
+        )
+        where = _where(comparison, harm.layers)
+        return f"A known defect of {names[harm.side]}{where} changes {_share(harm.output)}{top1}."
+    if comparison.status == "unknown":
+        last = max(comparison.unknowns, key=lambda unknown: unknown.side)
+        alike = [
+            u.layer for u in comparison.unknowns if (u.side, u.reason) == (last.side, last.reason)
+        ]
+        why = "not modelled" if last.reason == "not modelled" else "undefined on the device"
+        where = _where(comparison, alike)
+        return f"What {names[last.side]} gives is not known: the result{where} is {why}."
+    return _outcome(comparison)
+
+
+def leading_defects(comparison: Comparison) -> list[str]:
+    """The defects of each side whose outputs they move."""
+    moving = (harm for harm in comparison.harms if harm.output.mismatches)
+    return [*dict.fromkeys(defect for harm in moving for defect in harm.defects)]
+
+
+def details(comparison: Comparison) -> list[str]:
+    """The sentences that go right below the verdict."""
+    found = []
+    if comparison.status in ("defect", "unknown"):
+        found += (f"{defect}." for defect in leading_defects(comparison))
+        found.append(f"As computed here, {_outcome(comparison)}")
+    return [*found, *_larger_loss(comparison)]
+
+
+def _outcome(comparison: Comparison) -> str:
     sides, output = " and ".join(short_names(comparison.backends)), comparison.output
+    if output.mismatches:
+        return f"{sides} differ in {_share(output)}."
+    inside = ", but differ inside the model" if comparison.first_differing_layer is not None else ""
+    verb = "agree on" if comparison.status == "agree" else "give the same"
+    return f"{sides} {verb} {counted(output.total, 'output value')}{inside}."
+
+
+def _share(output: Difference) -> str:
     values = counted(output.total, "output value")
-    if not output.mismatches:
-        inside = comparison.first_differing_layer is not None
-        return f"{sides} agree on {values}{', but differ inside the model' if inside else ''}."
+    return f"{output.mismatches:,} of {values} ({percent(output.share)}), by up to {steps(output)}"
+
+
+def _where(comparison: Comparison, layers: Collection[int]) -> str:
+    if comparison.kind == "operator":
+        return ""
+    operators = dict.fromkeys(layer.op for layer in comparison.layers if layer.index in layers)
+    return f" in {layer_list(layers)} ({', '.join(operators)})"
+
+
+def _larger_loss(comparison: Comparison) -> Iterator[str]:
+    """The loss from quantization is that of the backend which comes closer to the baseline."""
+    if not (comparison.from_baseline and comparison.between_backends):
+        return
+    quantization, between = max(comparison.from_baseline, key=_snr), comparison.between_backends
+    if not (quantization.max_abs or between.max_abs):
+        return
+    figures = {"quantization": quantization, "the backends' arithmetic": between}
+    worse, better = sorted(figures, key=lambda name: _snr(figures[name]))
+    close = _snr(figures[better]) - _snr(figures[worse]) < _SIMILAR_DB
+    relation = "matters about as much as" if close else "matters more than"
+    sentence = (
+        f"{worse} ({_decibels(figures[worse])}) {relation} {better} ({_decibels(figures[better])})"
+    )
+    yield f"Against the baseline, {sentence}."
+
+
+def _snr(loss: Loss) -> float:
+    if loss.snr_db is None or loss.not_finite:
+        return -math.inf if loss.max_abs or loss.not_finite else math.inf
+    return loss.snr_db
+
+
+def _decibels(loss: Loss) -> str:
+    if loss.snr_db is not None:
+        figure = f"SNR {loss.snr_db:z.1f} dB"
+    else:
+        figure = f"off by up to {loss.max_abs:.3g}" if loss.max_abs else "no loss"
     return (
-        f"{sides} differ in {output.mismatches:,} of {values} ({percent(output.share)}), "
-        f"by up to {steps(output)}."
+        f"{figure}, without {counted(loss.not_finite, 'non-finite value')}"
+        if loss.not_finite
+        else figure
     )
 
 
@@ -108,7 +193,9 @@ def subject(comparison: Comparison) -> str:
     if comparison.kind == "operator":
         return f"{comparison.subject}, one call"
     samples = counted(comparison.samples, "random sample" if comparison.is_random else "sample")
-    return f"{comparison.subject}, {counted(len(comparison.layers), 'layer')}, {samples}"
+    how = {"carried": " in order, with state", "independent": ", each from fresh state"}
+    layers = counted(len(comparison.layers), "layer")
+    return f"{comparison.subject}, {layers}, {samples}{how.get(comparison.state, '')}"
 
 
 def facts(comparison: Comparison) -> list[tuple[str, str]]:
@@ -118,8 +205,15 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
         samples = counted(comparison.samples, "sample")
         found.append(("Top-1 changes", f"{comparison.top1_changes:,} of {samples}"))
     if comparison.accuracy is not None:
-        shares = zip(names, comparison.accuracy, strict=True)
+        shares = [*zip(names, comparison.accuracy, strict=True)]
+        if comparison.baseline_accuracy is not None:
+            shares.insert(0, ("baseline", comparison.baseline_accuracy))
         found.append(("Accuracy", ", ".join(f"{name} {share:.2%}" for name, share in shares)))
+    for name, loss in zip(names, comparison.from_baseline or (), strict=False):
+        top1 = (
+            "" if loss.top1_changes is None else f", {counted(loss.top1_changes, 'top-1 change')}"
+        )
+        found.append((f"Baseline to {name}", f"{_decibels(loss)}{top1}"))
     index = comparison.first_differing_layer
     first = next((layer for layer in comparison.layers if layer.index == index), None)
     if first and comparison.kind == "model":
@@ -139,7 +233,19 @@ def distances_from_exact(comparison: Comparison) -> list[tuple[str, Difference]]
 
 
 def main_cause(layer: LayerComparison) -> str:
-    return next(iter(layer.causes), "state differs" if layer.state_mismatches else "")
+    unnamed = ["state differs"] if layer.state_mismatches else [""]
+    return next(iter([*layer.causes, *layer.state_causes, *unnamed]))
+
+
+def causes(comparison: Comparison) -> list[tuple[str, int, str]]:
+    """Each cause, the number of values that it explains, and that number in words."""
+    counts = {"value": comparison.causes, "state value": comparison.state_causes}
+    found = []
+    for cause in comparison.causes | comparison.state_causes:
+        own = {noun: part[cause] for noun, part in counts.items() if cause in part}
+        words = " and ".join(counted(count, noun) for noun, count in own.items())
+        found.append((cause, sum(own.values()), words))
+    return found
 
 
 def example_place(example: Example) -> str:

@@ -6,7 +6,17 @@ from functools import cache
 import numpy as np
 
 import qdsp
-from qdsp.analysis.compare.results import Bin, Blame, Comparison, Difference, LayerComparison, Side
+from qdsp.analysis.compare.results import (
+    Bin,
+    Blame,
+    Comparison,
+    Difference,
+    Harm,
+    LayerComparison,
+    Loss,
+    Side,
+    Unknown,
+)
 from qdsp.analysis.explain.results import Example, Step
 from qdsp.demo import MODEL, SAMPLES
 
@@ -83,6 +93,12 @@ def agreeing(**changes):
     return comparison((0, 0, 0), 0, **changes)
 
 
+def harmed():
+    harm = Harm(1, (1,), ("HiFi drops a scale; quantize per tensor",), difference(240), 2)
+    losses = Loss(21.5, 4, 0.2, 0), Loss(9.25, 6, 0.7, 0)
+    return comparison(harms=(harm,), from_baseline=losses, between_backends=Loss(9.5, 3, 0.7, 0))
+
+
 def deep():
     return comparison(tuple(index * 37 % 50 if index % 3 else 0 for index in range(150)), seed=0)
 
@@ -99,4 +115,4 @@ def hostile():
             return {poisoned(key): count for key, count in value.items()}
         return HOSTILE if isinstance(value, str) else value
 
-    return poisoned(comparison())
+    return poisoned(replace(harmed(), unknowns=(Unknown(1, 2, "undefined"),)))

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 import qdsp
+from qdsp.analysis.compare.baseline import Baseline
 from qdsp.analysis.compare.chunk import ChunkComparer
+from qdsp.analysis.compare.defects import harms, unknowns
+from qdsp.analysis.compare.differences import top1
 from qdsp.analysis.compare.observations import (
     EXAMPLES_PER_CAUSE,
     LayerObservations,
@@ -20,6 +23,7 @@ from qdsp.analysis.explain import Examiner
 from qdsp.analysis.explain.results import Example
 from qdsp.analysis.replay import LayerProgram, chunk_size
 from qdsp.analysis.subject import Subject, backend_pair, subject_of
+from qdsp.custom import Kernel
 from qdsp.errors import QdspTypeError, QdspValueError, require
 from qdsp.model.model import Model
 from qdsp.model.workers import Workers
@@ -43,28 +47,37 @@ def compare(
     threads: int = 1,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    independent: bool = False,
+    baseline: Any = None,
     **kwargs: Any,
 ) -> Comparison:
-    """Compare two backends on a model and its inputs, or on an operator and its arguments.
+    """Compare two backends on a model and its inputs, or an operator or kernel and its arguments.
 
     A model takes its inputs as `run_batch` does, or one sample alone. With no inputs it gets
-    `samples` (100) random ones from `seed` (0). It starts from fresh state, and its own is left
-    alone. `labels` holds each sample's class, or -1 for none. `progress(done, total)` is called
-    with counts of samples. What a run would warn of is in the result's `warnings`.
+    `samples` (100) random ones from `seed` (0). It starts from fresh state, with `independent`
+    at every sample, and its own is left alone. `labels` holds each sample's class, or -1 for none.
+    `baseline` is the float model: a Model, a function of one sample (a torch module too), or its
+    outputs. `progress(done, total)` is called with counts of samples. What a run would warn of is
+    in the result's `warnings`.
     """
     pair = backend_pair(backends)
     if isinstance(subject, Model) and labels is None and _ends_in_labels(subject, args):
         args, labels = args[:-1], args[-1]
-    found = subject_of(subject, args, kwargs, samples, seed)
-    workers = Workers.checked(threads, executor, in_order=bool(found.network.state.carried))
+    found = subject_of(subject, args, kwargs, pair, samples, seed, independent)
+    state = found.network.state
+    workers = Workers.checked(
+        threads, executor, in_order=state.carried or isinstance(subject, Kernel)
+    )
     if progress is not None and not callable(progress):
         raise QdspTypeError(f"progress is {progress!r:.80}; give a function of (done, total)")
-    comparer = ChunkComparer(found.network, pair)
+    comparer = ChunkComparer(found.network, pair, found.batch.restarts)
     classes = comparer.classes if found.kind == "model" else 0
     labels = None if labels is None else _checked_labels(labels, found, classes)
-    observations, accuracy = _gather(
-        found, comparer, workers, labels, progress or (lambda *_: None)
+    floats = None if baseline is None else Baseline(baseline, found, bool(classes))
+    observations, accuracies = _gather(
+        found, comparer, workers, labels, floats, progress or (lambda *_: None)
     )
+    losses = floats.losses() if floats else None
     first, second = (backend.spelled_out(found.network.defaults) for backend in pair)
     programs = zip(*(runner.programs for runner in comparer.runners), strict=True)
     layers = list(zip(observations.layers, programs, strict=True))
@@ -77,12 +90,18 @@ def compare(
         output=observations.output.difference.difference(),
         output_from_exact=_two([stats.difference() for stats in observations.output_from_exact]),
         top1_changes=observations.output.top1_changes if classes else None,
-        accuracy=accuracy,
+        accuracy=_two(accuracies[:2]) if accuracies else None,
         layers=tuple(_layer(*layer, comparer) for layer in layers),
         blame=_blame(observations, found, bool(classes)),
         examples=tuple(_examples(observations, Examiner(found, pair))),
         warnings=tuple(dict.fromkeys(_warnings(observations, comparer, pair))),
         qdsp_version=qdsp.__version__,
+        harms=tuple(harms(observations, comparer, bool(classes))),
+        unknowns=tuple(unknowns(observations, comparer)),
+        state="carried" if state.carried else "independent" if state.tensors else "none",
+        from_baseline=_two(losses[:2]) if losses else None,
+        between_backends=losses[2] if losses else None,
+        baseline_accuracy=accuracies[2] if accuracies[2:] else None,
     )
 
 
@@ -110,24 +129,26 @@ def _gather(
     comparer: ChunkComparer,
     workers: Workers,
     labels: Array | None,
+    baseline: Baseline | None,
     progress: Progress,
-) -> tuple[Observations, tuple[float, float] | None]:
-    """The observations over all samples, and the accuracies."""
-    count, total, right = subject.batch.count, None, np.zeros(2, np.int64)
+) -> tuple[Observations, list[float]]:
+    """The observations over all samples, and with labels the accuracy of each side and baseline."""
+    count, total, right = subject.batch.count, None, np.zeros(3 if baseline else 2, np.int64)
     progress(0, count)
     chunks = workers.map(comparer, subject.batch, chunk_size(subject.network))
-    for rows, (observations, tops) in chunks:
+    for rows, (observations, outputs) in chunks:
         if total is None:
             total = observations
         else:
             total.add(observations)
+        every = [*outputs, baseline.add(rows, outputs)] if baseline else outputs
         if labels is not None:
-            right += (np.array(tops) == labels[rows]).sum(axis=1)
+            right += [np.count_nonzero(top1(side[0]) == labels[rows]) for side in every]
         progress(rows.stop, count)
     assert total is not None
     if labels is None:
-        return total, None
-    return total, _two((right / np.count_nonzero(labels != _NO_LABEL)).tolist())
+        return total, []
+    return total, (right / np.count_nonzero(labels != _NO_LABEL)).tolist()
 
 
 def _two(items: Sequence[Any]) -> tuple[Any, Any]:
@@ -150,7 +171,8 @@ def _layer(
         observations.accumulated.difference(),
         largest_first(observations.causes),
         _two(sides),
-        observations.state_mismatches,
+        observations.state_causes.total(),
+        largest_first(observations.state_causes),
     )
 
 
@@ -161,8 +183,8 @@ def _side(observations: SideObservations, program: LayerProgram, integers: int) 
         resolution.function,
         resolution.evidence,
         resolution.note,
-        tuple(resolution.defects),
-        tuple(resolution.rejections),
+        tuple(map(str, resolution.defects)),
+        tuple(map(str, resolution.rejections)),
         observations.clamped / integers if integers else None,
         observations.headroom,
         observations.local_from_exact.difference(),
@@ -173,7 +195,7 @@ def _side(observations: SideObservations, program: LayerProgram, integers: int) 
 def _blame(observations: Observations, subject: Subject, has_top1: bool) -> tuple[Blame, ...]:
     blame = []
     for layer, node in zip(observations.layers, subject.network.nodes, strict=True):
-        if layer.local.mismatches or layer.state_mismatches:
+        if layer.local.mismatches or layer.state_causes:
             final, changes = layer.switched.difference, layer.switched.top1_changes
             figures = (final.mismatches, final.max_steps, changes if has_top1 else None)
             blame.append(Blame(node.call.index, node.call.op, *figures))

@@ -48,11 +48,20 @@ class DifferenceStats:
     def difference(self) -> Difference:
         bins = self.bins + Counter({0: self.total - self.mismatches})
         histogram = tuple(Bin(*_bounds(number), bins[number]) for number in sorted(bins))
-        snr = None
-        if all(0 < power < math.inf for power in (self.signal, self.noise)):
-            snr = round(10 * (math.log10(self.signal) - math.log10(self.noise)), 3)
+        snr = decibels(self.signal, self.noise)
         sizes = (self.total, self.mismatches, self.max_abs, self.max_steps)
         return Difference(*sizes, "ulp" if self.in_ulps else "step", histogram, snr)
+
+
+def decibels(signal: float, noise: float) -> float | None:
+    """The ratio of two powers, or None unless both are positive and finite."""
+    if not (0 < signal < math.inf and 0 < noise < math.inf):
+        return None
+    return round(10 * (math.log10(signal) - math.log10(noise)), 3)
+
+
+def top1(scores: Array) -> Array:
+    return scores.reshape(len(scores), -1).argmax(axis=1)
 
 
 def _bounds(number: int) -> tuple[int, int]:

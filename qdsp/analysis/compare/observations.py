@@ -17,11 +17,14 @@ class SideObservations:
     clamped: int
     headroom: int | None
     counters: list[int] | None
+    # The values that change when the layer's reproduced defects are fixed.
+    harmed: int = 0
 
     def add(self, other: "SideObservations") -> None:
         self.local_from_exact += other.local_from_exact
         self.accumulated_from_exact += other.accumulated_from_exact
         self.clamped += other.clamped
+        self.harmed += other.harmed
         if self.headroom is not None and other.headroom is not None:
             self.headroom = min(self.headroom, other.headroom)
         self.counters = add_counters(self.counters, other.counters)
@@ -29,7 +32,7 @@ class SideObservations:
 
 @dataclass
 class OutputObservations:
-    """How the final outputs of a run differ from those of the first backend."""
+    """How the final outputs of one run differ from those of another."""
 
     difference: DifferenceStats = field(default_factory=DifferenceStats)
     top1_changes: int = 0
@@ -43,9 +46,9 @@ class OutputObservations:
 class LayerObservations:
     local: DifferenceStats
     accumulated: DifferenceStats
-    state_mismatches: int
     sides: list[SideObservations]
     causes: Counter[str] = field(default_factory=Counter)
+    state_causes: Counter[str] = field(default_factory=Counter)
     # Where the first few mismatches of each cause lie.
     places: dict[str, list[Place]] = field(default_factory=dict)
     # The final outputs when only this layer runs on the second backend.
@@ -54,10 +57,10 @@ class LayerObservations:
     def add(self, other: "LayerObservations") -> None:
         self.local += other.local
         self.accumulated += other.accumulated
-        self.state_mismatches += other.state_mismatches
         for side, more in zip(self.sides, other.sides, strict=True):
             side.add(more)
         self.causes += other.causes
+        self.state_causes += other.state_causes
         for cause, places in other.places.items():
             self.add_places(cause, places)
         self.switched.add(other.switched)
@@ -71,6 +74,8 @@ class Observations:
     layers: list[LayerObservations]
     output: OutputObservations
     output_from_exact: list[DifferenceStats]
+    # For each side, against the same backend with its reproduced defects fixed.
+    output_from_fixed: list[OutputObservations]
 
     def add(self, other: "Observations") -> None:
         for layer, more in zip(self.layers, other.layers, strict=True):
@@ -78,3 +83,4 @@ class Observations:
         self.output.add(other.output)
         for side, stats in enumerate(other.output_from_exact):
             self.output_from_exact[side] += stats
+            self.output_from_fixed[side].add(other.output_from_fixed[side])

@@ -5,7 +5,9 @@ dequantize, and otherwise one unit in the last place (ULP).
 """
 
 import json
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from qdsp.analysis.compare.records import read_report, save_report, to_plain
@@ -13,6 +15,7 @@ from qdsp.analysis.explain.results import Example
 from qdsp.files import PathLike
 
 FORMAT, VERSION = "qdsp-comparison", 1
+SIDES: tuple[Literal[0], Literal[1]] = (0, 1)
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ class LayerComparison:
     sides: tuple[Side, Side]
     # Values of its state that the backends leave different, from the same inputs and state.
     state_mismatches: int = 0
+    # The counts sum to `state_mismatches`.
+    state_causes: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,39 @@ class Blame:
     mismatches: int
     max_steps: int
     top1_changes: int | None
+
+
+@dataclass(frozen=True)
+class Harm:
+    """What the defects that one side reproduces do, against that backend with them fixed."""
+
+    side: Literal[0, 1]
+    # The layers in which a defect changes a value, and those defects.
+    layers: tuple[int, ...]
+    defects: tuple[str, ...]
+    output: Difference
+    top1_changes: int | None
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A layer for which qdsp cannot say what one side's device gives."""
+
+    side: Literal[0, 1]
+    layer: int
+    reason: Literal["undefined", "not modelled"]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """How the final outputs differ from the baseline's, as real numbers."""
+
+    # The baseline's power over the difference's. None if either is 0.
+    snr_db: float | None
+    top1_changes: int | None
+    max_abs: float
+    # Values left out of those figures, because one side is NaN or infinite.
+    not_finite: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,6 +158,24 @@ class Comparison:
     # What `run` would have warned of, each after the name of its backend.
     warnings: tuple[str, ...]
     qdsp_version: str
+    # For each side on which a known defect changes a value.
+    harms: tuple[Harm, ...] = ()
+    unknowns: tuple[Unknown, ...] = ()
+    # How a model with state ran: samples in order, or each from fresh state.
+    state: Literal["none", "carried", "independent"] = "none"
+    # With a baseline: each side's loss from it, the second side's from the first, and with labels
+    # the baseline's own accuracy.
+    from_baseline: tuple[Loss, Loss] | None = None
+    between_backends: Loss | None = None
+    baseline_accuracy: float | None = None
+
+    @property
+    def status(self) -> Literal["defect", "unknown", "differ", "agree"]:
+        """The first that holds: a defect moves the outputs; some layer's value on the device is
+        not known; the outputs differ; they agree."""
+        if any(harm.output.mismatches for harm in self.harms):
+            return "defect"
+        return "unknown" if self.unknowns else "differ" if self.mismatches else "agree"
 
     @property
     def total(self) -> int:
@@ -150,16 +206,21 @@ class Comparison:
     @property
     def causes(self) -> dict[str, int]:
         """Local mismatches by cause, over all layers, the largest count first."""
-        counts: dict[str, int] = {}
-        for layer in self.layers:
-            for cause, count in layer.causes.items():
-                counts[cause] = counts.get(cause, 0) + count
-        return largest_first(counts)
+        return largest_first(sum((Counter(k.causes) for k in self.layers), Counter[str]()))
+
+    @property
+    def state_causes(self) -> dict[str, int]:
+        """The same for the state that layers leave."""
+        return largest_first(sum((Counter(k.state_causes) for k in self.layers), Counter[str]()))
 
     def to_dict(self) -> dict[str, Any]:
         derived = ("total", "mismatches", "max_abs", "max_steps", "causes", "first_differing_layer")
-        summary = {name: getattr(self, name) for name in derived}
-        return {"format": FORMAT, "version": VERSION, **summary, **to_plain(self)}
+        summary = {name: getattr(self, name) for name in ("status", *derived)}
+        plain = to_plain(self)
+        for layer in plain["layers"]:
+            if not layer["state_causes"]:
+                del layer["state_causes"]
+        return {"format": FORMAT, "version": VERSION, **summary, **plain}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n"
@@ -171,9 +232,10 @@ class Comparison:
         save_report(path, self.to_json, lambda: render_page(self))
 
     def __repr__(self) -> str:
+        remarks = {"defect": ", and a defect moves some", "unknown": ", but some are not known"}
         return (
             f"<Comparison {self.subject!r}, {' against '.join(self.backends)}: "
-            f"{self.mismatches} of {self.total} values differ>"
+            f"{self.mismatches} of {self.total} values differ{remarks.get(self.status, '')}>"
         )
 
     def __str__(self) -> str:
@@ -193,4 +255,16 @@ def largest_first(counts: dict[str, int]) -> dict[str, int]:
 
 def load_report(path: PathLike) -> Comparison:
     """The comparison that `save` wrote as JSON."""
-    return read_report(path, Comparison, FORMAT, VERSION)
+    report = read_report(path, Comparison, FORMAT, VERSION)
+    return report if report.unknowns else replace(report, unknowns=tuple(_unknowns_in(report)))
+
+
+def _unknowns_in(report: Comparison) -> Iterator[Unknown]:
+    """Reports of release 0.1 do not list them, but their layers tell."""
+    for layer in report.layers:
+        for number in SIDES:
+            side = layer.sides[number]
+            if side.evidence == "not modelled":
+                yield Unknown(number, layer.index, "not modelled")
+            elif side.rejections or any("gives the intended value" in d for d in side.defects):
+                yield Unknown(number, layer.index, "undefined")

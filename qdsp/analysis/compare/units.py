@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from qdsp.analysis.replay import LayerProgram
-from qdsp.ops.definition import OPERATORS
 from qdsp.planner.probes import Rescaling
 from qdsp.tensor import Tensor
 
@@ -41,7 +40,7 @@ class Units(dict[Tensor, Unit]):
             if "dequantize" in call.op.lower():
                 scale = call.args.get("scale") or (reads[0].scale if reads else None)
                 return Unit(step=scale if isinstance(scale, float) else None)
-            return sources.pop() if OPERATORS[call.op].moves_only and len(sources) == 1 else plain
+            return sources.pop() if program.node.moves_only and len(sources) == 1 else plain
         rescales = [note.rescale for note in program.notes if isinstance(note, Rescaling)]
         if rescales and plain.limits[0] <= rescales[-1].low <= rescales[-1].high <= plain.limits[1]:
             to = rescales[-1]

@@ -105,7 +105,8 @@ def _with_model(subject: Subject, backends: Sequence[Backend], case: Case) -> It
     network, (sample, output, _) = subject.network, case.place
     index, spelled = case.node.call.index, [b.spelled_out(network.defaults) for b in backends]
     remark = "" if subject.path else "  # It was loaded from bytes: name its file here."
-    yield f"model = qdsp.load({subject.path or subject.name!a}){remark}"
+    options = "".join(f", {name}={value!a}" for name, value in subject.load_options.items())
+    yield f"model = qdsp.load({subject.path or subject.name!a}{options}){remark}"
     if network.state.carried:
         yield "# The layers' state comes from the samples before this one, which is the last."
     yield "inputs = ["
@@ -113,7 +114,8 @@ def _with_model(subject: Subject, backends: Sequence[Backend], case: Case) -> It
     yield "]"
     if network.state.carried:
         yield from _list("backends", spelled)
-        place = f"layer={index}, sample={sample}, output={output}, position={case.position}"
+        last = sample - subject.history(sample).start
+        place = f"layer={index}, sample={last}, output={output}, position={case.position}"
         yield f"values = list(qdsp.explain(model, *inputs, {place}, backends=backends).values)"
         return
     switched = get_backend(backends[0], overrides={index: case.resolutions[1].backend})
@@ -125,15 +127,16 @@ def _with_model(subject: Subject, backends: Sequence[Backend], case: Case) -> It
 
 
 def _samples(subject: Subject, sample: int) -> list[str]:
-    """Each input of that sample; with state, of all samples up to it."""
+    """Each input of that sample; with state, of the samples that lead up to it."""
     tensors = subject.network.graph.inputs
     names = [f"input_{number}" for number in range(len(tensors))]
+    rows = subject.history(sample)
     if not subject.network.state.carried:
-        arrays = [array[0] for array in subject.batch.read(slice(sample, sample + 1))]
-    elif (sample + 1) * sum(tensor.nbytes for tensor in tensors) > _EMBEDDED_BYTES:
+        arrays = [array[0] for array in subject.batch.read(rows)]
+    elif (rows.stop - rows.start) * sum(tensor.nbytes for tensor in tensors) > _EMBEDDED_BYTES:
         return [_supplied(name) for name in names]
     else:
-        arrays = subject.batch.read(slice(sample + 1))
+        arrays = subject.batch.read(rows)
     return list(map(_literal, names, arrays))
 
 

@@ -42,7 +42,7 @@ class Example:
     steps: tuple[tuple[Step, ...], tuple[Step, ...]]
     # Says so where the arithmetic cannot be shown. Otherwise empty.
     note: str
-    # Python source that prints the two values and asserts them.
+    # Python source that prints the two values and asserts them. A user's kernel may have none.
     script: str
 
     def __str__(self) -> str:
