@@ -1,5 +1,6 @@
 from . import nnlib as nnlib
 from . import testing as testing
+from .analysis.benchmark import benchmark as benchmark
 from .analysis.check import check as check
 from .analysis.compare import compare as compare
 from .analysis.compare.results import Comparison as Comparison
@@ -11,6 +12,7 @@ from .analysis.identify import identify as identify
 from .audio.micro_frontend import MicroFrontend as MicroFrontend
 from .audio.pipeline import AudioPipeline as AudioPipeline
 from .audio.pipeline import AudioStream as AudioStream
+from .custom import kernel as kernel
 from .errors import DeviceWarning as DeviceWarning
 from .errors import FileError as FileError
 from .errors import FormatError as FormatError
