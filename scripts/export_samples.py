@@ -221,15 +221,6 @@ class Gated(nn.Module):
         return self.head(torch.cat([x[:, -1], x.mean(dim=1)], dim=-1))
 
 
-class Counter(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.total = nn.Buffer(torch.zeros(2))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.total.add_(x) * 2
-
-
 def float_cnn() -> nn.Module:
     norm = nn.BatchNorm2d(4)
     for statistic in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
@@ -275,20 +266,15 @@ def record_quantized(name: str, module: nn.Module, samples: list[Inputs]) -> Non
 
 
 def export_refused() -> None:
-    x, image = torch.randn(4, 2), torch.randn(1, 2, 3, 3).to(memory_format=torch.channels_last)
+    x = torch.randn(4, 2)
     linear = torch.export.export(nn.Linear(2, 2), (x,))
     dynamic = torch.export.export(
         nn.ReLU(), (x,), dynamic_shapes=[{0: torch.export.Dim("n", max=8)}]
     )
-    branch = Function(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)))
     delegated = to_edge_transform_and_lower(linear, partitioner=[XnnpackPartitioner()])
     programs = {
         "delegate": delegated.to_executorch().buffer,
         "dynamic": to_edge(dynamic).to_executorch().buffer,
-        "channels_last": export_plain(nn.ReLU(), (image,)),
-        "external": export_plain(nn.Linear(2, 2), (x,), external_constants=True),
-        "state": export_plain(Counter(), (x[0],)),
-        "branch": export_plain(branch, (x,)),
     }
     for name, program in programs.items():
         (FOLDER / f"refused_{name}.pte").write_bytes(program)

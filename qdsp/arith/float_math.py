@@ -12,8 +12,12 @@ from numba import njit
 
 from qdsp.arith.stage import Position, step
 from qdsp.simd.jit import INLINE
-from qdsp.simd.math import c_erf, c_exp, c_expm1, c_log, c_log1p, c_pow, c_tanh
-from qdsp.simd.vector import Vec, cast, copysign, exp, sqrt, where
+from qdsp.simd.math import c_erf, c_exp, c_expm1, c_log, c_log1p, c_pow, c_tanh, libm_function
+from qdsp.simd.vector import Vec, cast, copysign, exp, floor, sqrt, where
+
+c_sin, c_cos, c_atan2 = map(libm_function, ("sin", "cos", "atan2"))
+c_log2, c_log10 = map(libm_function, ("log2", "log10"))
+c_ceil, c_rint, c_trunc = map(libm_function, ("ceil", "rint", "trunc"))
 
 
 @step
@@ -32,6 +36,30 @@ class Log(NamedTuple):
 class LogOfOnePlus(NamedTuple):
     def apply(self, x: Vec, _at: Position) -> Vec:
         return c_log1p((x,))
+
+
+@step
+class Log2(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return c_log2((x,))
+
+
+@step
+class Log10(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return c_log10((x,))
+
+
+@step
+class Sin(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return c_sin((x,))
+
+
+@step
+class Cos(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return c_cos((x,))
 
 
 @step
@@ -94,6 +122,38 @@ class Abs(NamedTuple):
 
 
 @step
+class Floor(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return floor(x)
+
+
+@step
+class Ceil(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return c_ceil((x,))
+
+
+@step
+class Trunc(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return c_trunc((x,))
+
+
+@step
+class RoundToEven(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return c_rint((x,))
+
+
+@step
+class Sign(NamedTuple):
+    """Zeros and NaN stay as they are."""
+
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return where(x > 0, 1, where(x < 0, -1, x))
+
+
+@step
 class LeakyRelu(NamedTuple):
     slope: float
 
@@ -132,6 +192,12 @@ class Div(NamedTuple):
 class Power(NamedTuple):
     def apply(self, left: Vec, right: Vec) -> Vec:
         return c_pow((left, right))
+
+
+@step
+class Atan2(NamedTuple):
+    def apply(self, left: Vec, right: Vec) -> Vec:
+        return c_atan2((left, right))
 
 
 @step

@@ -78,6 +78,16 @@ class Table:
         return header + 4, count
 
 
+def corrupt(fault: str) -> FormatError:
+    return FormatError(f"{fault}, so it is corrupt; copy or export it again")
+
+
+def check_index(index: int, count: int, what: str) -> int:
+    if not 0 <= index < count:
+        raise corrupt(f"it refers to {what} {index} but has {count}")
+    return index
+
+
 def check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise FormatError(f"it has {count:,} {what}, and the limit is {limit:,}")

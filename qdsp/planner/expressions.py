@@ -20,7 +20,8 @@ from qdsp.planner.plan import Plan
 from qdsp.tensor import Array, Shape, Tensor
 
 FLOATS = ("float32", "float64")
-NUMBERS = (*FLOATS, "int8", "uint8", "int16", "uint16", "int32", "int64")
+INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "int64")
+NUMBERS = (*FLOATS, *INTEGERS)
 NUMBERS_OR_BOOL = (*NUMBERS, "bool")
 
 

@@ -14,6 +14,22 @@ QUIRKS: dict[str, tuple[str, ...]] = {
     "narrow_difference": ("quantized_relu",),
     # Negative values are rescaled like the others.
     "no_rectifier": ("quantized_relu",),
+    # Every window is taken to lie in the padding, so each sum is its bias.
+    "bias_only": ("quantized_*conv*",),
+    # The scale is the largest Q31 number, just under 1.
+    "scale_below_one": ("quantized_*conv*",),
+    # Y[K, N] is transposed as if it were [N, K].
+    "transpose_by_x_shape": ("quantized_matmul",),
+    # The integer tensor's memory is read or written as int16.
+    "as_int16": ("quantize_per_tensor", "dequantize_per_tensor"),
+    # An int64 tensor is filled as if its items had 32 bits.
+    "int32_items": ("aten::full",),
+    # The bits of integer operands are taken for float32 values.
+    "integers_as_floats": ("aten::add",),
+    # The remainder of integers has the sign of the dividend, as in C.
+    "truncated_remainder": ("aten::remainder",),
+    # Division with the mode "floor" leaves a rounding error in a quotient of floats.
+    "unrounded_quotient": ("aten::div",),
     # uint8 operands are read as int8.
     "signed_bytes": ("quantized_*conv*",),
     # The state's zero point is added after saturation, so the state can wrap.

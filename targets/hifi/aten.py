@@ -1,32 +1,147 @@
-"""Which code the plain PyTorch operators run on HiFi."""
+"""Which code the plain PyTorch operators run on HiFi. nnlib is used for float32 only."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from qdsp.registry import Call, Options, Resolution
-from qdsp.registry.answers import not_modelled
+from qdsp.tensor import Tensor
 
 from ..reference import aten
 from .fallback import no_kernel, portable
 
-# From ExecuTorch's table of HiFi operators: the arithmetic that it binds to the portable kernels,
-# and to kernels of its own.
-_PORTABLE = {"exp", "gelu", "native_layer_norm"}
-_OWN = {
-    "mean": "xa_nn_reduce_mean_4D_f32_f32",
-    "_softmax": "xa_nn_vec_softmax_f32_f32",
-    "_softmax_f32_f32": "xa_nn_vec_softmax_f32_f32",
-    **{
-        name: f"its own kernel for {name}"
-        for name in ("add", "sub", "mul", "div", "pow", "rsqrt", "sigmoid", "tanh", "mm", "bmm")
-    },
+_IEEE = "one instruction per value, so the portable bits if the float unit is IEEE with subnormals"
+_STAND_IN = "qdsp gives the portable kernel's value"
+_OWN_CURVE = f"nnlib's own approximation, within 2 ULP by Cadence's statement; {_STAND_IN}"
+_PRODUCT = (
+    "fused multiply-adds in another order, within about K * 2^-23 * sum(|a * b|) for K terms; "
+    f"{_STAND_IN}"
+)
+_SOFTMAX = (
+    "nnlib's own exp (2 ULP), eight partial sums and a reciprocal: within a few ULP, growing with "
+    f"the length; {_STAND_IN}"
+)
+_BY_QUOTIENT = "nnlib starts from the rounded quotient, so it can be a whole step from PyTorch"
+
+# The nnlib function of each operator, and how its bits relate to the portable kernel's.
+_FUNCTIONS = {
+    "add": ("elm_add_f32xf32_f32", _IEEE),
+    "sub": ("elm_sub_f32xf32_f32", _IEEE),
+    "mul": ("elm_mul_f32xf32_f32", _IEEE),
+    "div": ("elm_div_f32xf32_f32", _IEEE),
+    "fmod": ("elm_fmod_f32xf32_f32", _BY_QUOTIENT),
+    "remainder": ("elm_remainder_f32xf32_f32", _BY_QUOTIENT),
+    "sigmoid": ("vec_sigmoid_f32_f32", _OWN_CURVE),
+    "tanh": ("vec_tanh_f32_f32", _OWN_CURVE),
+    "atan2": ("elm_atan2_f32", _OWN_CURVE),
+    "pow": ("elm_pow_f32", f"for exponents up to 100 in size, {_OWN_CURVE}"),
+    "rsqrt": ("elm_rsqrt_f32_f32", f"an instruction, taken to be within a few ULP; {_STAND_IN}"),
+    "mm": ("matmul_f32xf32_f32", _PRODUCT),
+    "bmm": ("matmul_f32xf32_f32", _PRODUCT),
+    "_softmax": ("vec_softmax_f32_f32", _SOFTMAX),
+    "_softmax_f32_f32": ("vec_softmax_f32_f32", _SOFTMAX),
+    "mean": (
+        "reduce_mean_4D_f32_f32",
+        "the sum times 1 / count, as here; the order of nnlib's sum is unknown, so it can differ "
+        "by about count * 2^-23 * mean(|x|)",
+    ),
 }
+# HiFi's table binds these to the portable kernels.
+_PORTABLE = {"exp", "gelu", "native_layer_norm"}
+# HiFi's table has no entry for the forms of these that take a number.
+_TENSORS_ONLY = {"add", "sub", "mul", "div", "remainder"}
+_MAX_BROADCAST_RANK = 4
 
 
 def resolve(call: Call, options: Options) -> Resolution:
-    name = aten.short_name(call)
-    if name in aten.EXACT:
-        note = "nothing is rounded here, so any correct kernel gives these bits"
-        return replace(aten.resolve(call), evidence="inferred", note=note)
-    if name in _OWN:
-        return not_modelled(aten.resolve(call), f"the device runs {_OWN[name]}")
-    return (portable if name in _PORTABLE else no_kernel)(call, options)
+    name, reference = aten.short_name(call), aten.resolve(call, options)
+    if name in aten.EXACT and reference.evidence != "not modelled":
+        note = reference.note or "nothing is rounded here, so any correct kernel gives these bits"
+        resolution = replace(reference, evidence="inferred", note=note)
+    elif call.op.removeprefix("aten::") not in _FUNCTIONS:
+        resolution = (portable if name in _PORTABLE else no_kernel)(call, options)
+    elif name in _TENSORS_ONLY and "Scalar" in call.overload:
+        resolution = no_kernel(call, options)
+    elif _reaches_nnlib(name, call):
+        resolution = _on_nnlib(name, call, reference)
+    else:
+        resolution = portable(call, options)
+    return _DEFECTS[call.op](resolution, call) if call.op in _DEFECTS else resolution
+
+
+def _operands(call: Call) -> list[Tensor]:
+    return [value for value in call.args.values() if isinstance(value, Tensor)]
+
+
+def _reaches_nnlib(name: str, call: Call) -> bool:
+    operands, out = _operands(call), call.outputs[0]
+    # add alone tests only the type of its result.
+    if any(tensor.dtype != np.float32 for tensor in (out, *(() if name == "add" else operands))):
+        return False
+    if name == "mean":
+        return call["input"].ndim <= _MAX_BROADCAST_RANK
+    if name == "_softmax":
+        return bool(call["dim"] in (-1, out.ndim - 1))
+    if "other" not in call.args:
+        return True
+    if len(operands) < 2 or call.args.get("alpha", 1) != 1:
+        return False
+    if name == "div" and not all(tensor.ndim for tensor in operands):
+        return False
+    return out.ndim <= _MAX_BROADCAST_RANK or all(x.shape == out.shape for x in operands)
+
+
+def _on_nnlib(name: str, call: Call, reference: Resolution) -> Resolution:
+    function, note = _FUNCTIONS[name]
+    if call.args.get("rounding_mode"):
+        function, note = "elm_div_mode_f32xf32_f32", _BY_QUOTIENT
+    resolution = replace(reference, function=f"xa_nn_{function}", evidence="inferred", note=note)
+    if note == _BY_QUOTIENT:
+        resolution = replace(resolution, evidence="read from source")
+        return resolution.with_rules(method="nnlib", quirks=frozenset())
+    return resolution.with_rules(method="nnlib") if name == "mean" else resolution
+
+
+def _add(resolution: Resolution, call: Call) -> Resolution:
+    others = [tensor.dtype for tensor in _operands(call) if tensor.dtype != np.float32]
+    if not (others and resolution.on_nnlib):
+        return resolution
+    cause = f"HiFi takes the memory of the {others[0]} operand for float32 values"
+    advice = "convert the operand with .float() first"
+    if min(dtype.itemsize for dtype in others) < 4:
+        return resolution.undefined(f"{cause}, and reads past its end", advice)
+    return resolution.reproducing(cause, advice, quirks={"integers_as_floats"})
+
+
+def _full(resolution: Resolution, call: Call) -> Resolution:
+    out = call.outputs[0]
+    if out.dtype != np.int64 or type(call["fill_value"]) is not int or not out.size:
+        return resolution
+    advice = "use dtype=torch.int32, or keep the tensor in a buffer of the module"
+    resolution = replace(resolution, function="HiFi full", evidence="read from source", note="")
+    if out.size > 1 and call["fill_value"] not in (0, -1):
+        cause = "HiFi fills an int64 tensor with 32-bit items, two to each value of its first half"
+        resolution = resolution.reproducing(cause, advice, quirks={"int32_items"})
+    cause = "HiFi leaves the second half of an int64 tensor's bytes stale"
+    return resolution.undefined(cause, advice)
+
+
+def _cat(resolution: Resolution, call: Call) -> Resolution:
+    out, count = call.outputs[0], sum(tensor.size > 0 for tensor in call["tensors"])
+    if out.dtype.name not in ("float32", "int32"):
+        return resolution
+    if count > 10:
+        cause = f"HiFi's cat fails on more than 10 inputs, and this one has {count}"
+        return resolution.undefined(cause, "concatenate in groups of at most 10")
+    if out.ndim > 6:
+        cause = f"HiFi's cat fails on more than 6 axes, and this one has {out.ndim}"
+        return resolution.undefined(cause, "merge axes with reshape first")
+    return resolution
+
+
+_DEFECTS: dict[str, Callable[[Resolution, Call], Resolution]] = {
+    "aten::add": _add,
+    "aten::full": _full,
+    "aten::cat": _cat,
+}

@@ -9,17 +9,33 @@ from qdsp.registry import Call, Options, Resolution
 
 from ..reference import executorch as reference
 from ..reference.aten import is_plain
-from ..reference.executorch import AWAY, aborts
+from ..reference.executorch import AWAY, UPGRADE, USE_8_BITS, aborts
 from . import aten
-from .convolution import convolution
+from .convolution import convolution, unless_window_exceeds
 from .fallback import asym, no_kernel, no_result, portable
 from .fixed_point import QUANTIZE, matrix_vector, nnlib
 
+# The only Cadence operators that HiFi had at revision 2025-01, and the portable code beside them.
+_EARLY = {
+    *("quantize_per_tensor", "dequantize_per_tensor"),
+    *("quantized_linear", "quantized_relu", "quantized_layer_norm"),
+    *("embedding_2bit", "embedding_4bit", "embedding_byte", "linear_scratch_example"),
+}
+
 
 def resolve(call: Call, options: Options) -> Resolution:
+    row = aten.resolve if is_plain(call) else _OPERATORS.get(call.op, no_kernel)
+    resolution = row(call, options)
+    known_then = call.op in _EARLY and not call.suffix
+    if options["revision"] != "2025-01" or known_then or row in (no_kernel, reference.resolve):
+        return resolution
+    if resolution.evidence == "not modelled":
+        return resolution
     if is_plain(call):
-        return aten.resolve(call, options)
-    return _OPERATORS.get(call.op, no_kernel)(call, options)
+        note = "known only for revision 2026-08"
+    else:
+        note = "HiFi had no such operator at revision 2025-01, so this follows 2026-08"
+    return replace(resolution, evidence="inferred", note=f"{note}; {resolution.note}".strip("; "))
 
 
 def _quantize(call: Call, options: Options) -> Resolution:
@@ -36,7 +52,11 @@ def _quantize(call: Call, options: Options) -> Resolution:
     limits = np.iinfo(dtype)
     whole = call["quant_min"] in (None, limits.min) and call["quant_max"] in (None, limits.max)
     if options["revision"] == "2026-08" and not whole and not call.suffix:
-        return aborts(resolution, f"a quant_min or quant_max other than the ends of {dtype}")
+        return aborts(
+            resolution,
+            f"a quant_min or quant_max other than the ends of {dtype}",
+            f"quantize to {limits.min}..{limits.max}",
+        )
     return _misbound(resolution, call, dtype, "asym16u")
 
 
@@ -52,7 +72,12 @@ def _dequantize(call: Call, options: Options) -> Resolution:
 
 def _misbound(resolution: Resolution, call: Call, dtype: np.dtype, suffix: str) -> Resolution:
     if call.suffix == suffix or (call.suffix == "asym16s" and dtype == np.uint16):
-        return resolution.undefined(f"upstream binds this name to the int16 kernel, not {dtype}")
+        return resolution.reproducing(
+            f"HiFi's operator table binds this name to the int16 kernel, so the device takes the "
+            f"{dtype} tensor's memory for int16",
+            "export with CompileMode.DEFAULT, which writes no type-suffixed names",
+            quirks={"as_int16"},
+        )
     return resolution
 
 
@@ -64,9 +89,9 @@ def _matrix_kernel(call: Call, options: Options, x: str, weight: str) -> Resolut
     handed_over = options["revision"] == "2026-08" and call[weight].dtype == np.int8
     if handed_over or call.op == "quantized_matmul":
         return portable(call, options)
-    return no_result(call, options).refused(
-        f"HiFi aborts on int16 inputs with {call[weight].dtype} weights"
-    )
+    cause = f"HiFi aborts on int16 inputs with {call[weight].dtype} weights"
+    advice = UPGRADE if call[weight].dtype == np.int8 else "quantize the weight to int8"
+    return no_result(call, options).refused(cause, advice)
 
 
 def _linear(call: Call, options: Options) -> Resolution:
@@ -77,12 +102,14 @@ def _linear(call: Call, options: Options) -> Resolution:
 def _fully_connected(call: Call, options: Options) -> Resolution:
     src = call["src"]
     if src.dtype == np.int16:
-        return no_result(call, options).refused("HiFi aborts on int16 in this operator")
+        return no_result(call, options).refused("HiFi aborts on int16 in this operator", USE_8_BITS)
     kind = asym(src)
     function = f"fully_connected_{kind}x{kind}_{kind}"
     resolution = matrix_vector(function, options, src.dtype == np.uint8, src.shape[-1])
     if math.prod(src.shape[:-1]) > 1:
-        resolution = resolution.undefined("HiFi computes only the first row of this operator")
+        resolution = resolution.undefined(
+            "HiFi computes only the first row of this operator", "use quantized_linear"
+        )
     return _first_channel_only(resolution, call)
 
 
@@ -104,11 +131,15 @@ def _matmul(call: Call, options: Options) -> Resolution:
     if not resolution.on_nnlib:
         return resolution
     if not call["transposed"] and not rows == depth == columns:
-        resolution = resolution.undefined(
-            "with transposed=False, HiFi transposes Y by the shape of X"
-        )
+        cause = "with transposed=False, HiFi transposes Y by the shape of X"
+        advice = "transpose Y first and pass transposed=True, as Cadence's exporter does"
+        if rows == columns:
+            resolution = resolution.reproducing(cause, advice, quirks={"transpose_by_x_shape"})
+        else:
+            resolution = resolution.undefined(cause, advice)
     if rows * depth < columns:
-        resolution = resolution.undefined("HiFi reads past its zero bias when N exceeds M * K")
+        cause = "HiFi reads past its zero bias when N exceeds M * K"
+        resolution = resolution.undefined(cause, f"split Y into parts of {rows * depth} columns")
     return resolution
 
 
@@ -124,7 +155,8 @@ def _relu(call: Call, options: Options) -> Resolution:
     resolution = nnlib(function, options, left_shift="saturate", ties="down_then_away")
     lowest = np.iinfo(call["X"].dtype).min
     clamped = call["out_zero_point"] == lowest and call["out_multiplier"] >= 0
-    if clamped or call["X_zero_point"] == lowest:
+    # At 2025-01, HiFi gave nnlib the output's zero point as the lower limit.
+    if options["revision"] == "2025-01" or clamped or call["X_zero_point"] == lowest:
         return resolution
     return resolution.reproducing(
         "nnlib's relu only clamps, and HiFi gives it the whole range of the type, so the device "
@@ -143,9 +175,16 @@ def _layer_norm(call: Call, options: Options) -> Resolution:
 def _max_pool_nhwc(call: Call, options: Options) -> Resolution:
     function = "maxpool_8" if call["input"].dtype == np.int8 else "maxpool_asym8"
     resolution = Resolution(f"xa_nn_{function}", "read from source", AWAY)
+    if call["input"].dtype == np.int8:
+        window = (call["kernel_size"][0], call["kernel_size"][-1])
+        resolution = unless_window_exceeds(resolution, window, call["input"].shape[1:3])
     if max(call["dilation"], default=1) == 1:
         return resolution
-    return resolution.reproducing("HiFi drops the dilation of this operator", ignored={"dilation"})
+    return resolution.reproducing(
+        "HiFi drops the dilation of this operator",
+        "use quantized_max_pool2d_nchw, or no dilation",
+        ignored={"dilation"},
+    )
 
 
 _OPERATORS = {
@@ -162,4 +201,5 @@ _OPERATORS = {
     "quantized_max_pool2d_nchw": portable,
     **dict.fromkeys(("embedding_2bit", "embedding_4bit", "embedding_byte"), portable),
     "linear_scratch_example": portable,
+    **dict.fromkeys(reference.MIXED_PRECISION, reference.resolve),
 }

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from qdsp.registry import Call, Options, Resolution
-from qdsp.registry.answers import falls_back, not_modelled
+from qdsp.registry.answers import falls_back
 from qdsp.tensor import Tensor
 
 from ..reference import executorch as reference
@@ -23,8 +23,8 @@ def no_kernel(call: Call, options: Options) -> Resolution:
 
 def no_result(call: Call, options: Options) -> Resolution:
     """The start of an answer for a call on which the device aborts, or writes nothing."""
-    resolution = replace(reference.resolve(call, options), defects=())
-    return not_modelled(resolution, "the device gives no result")
+    note = "the device gives no result; qdsp used the reference arithmetic"
+    return replace(reference.resolve(call, options), evidence="inferred", note=note, defects=())
 
 
 def asym(tensor: Tensor) -> str:

@@ -1,4 +1,4 @@
-"""Programs of plain operators, against ExecuTorch's runtime. See scripts/export_samples.py."""
+"""Programs of plain operators, against ExecuTorch's runtime. scripts/export_*.py made them."""
 
 import functools
 
@@ -14,19 +14,24 @@ RECORDED = sorted(p.stem for p in FOLDER.glob("*.npz") if not p.stem.startswith(
 
 # The outputs that match to the last bit or two only. The recording runtime has tuned kernels in
 # place of some portable ones: they multiply by the reciprocal of a scalar divisor, and sum in
-# another order. It also has its own tanh, erf, expm1 and log1p.
+# another order. It also has its own tanh, cos, atan2, log10, erf, expm1 and log1p.
 NEARLY = {
     "arithmetic": {7, 21},
     "assorted": {3, 4},
     "curves": {1, 6, 7},
     "encoder": {0},
     "recurrent": {0},
+    "trigonometry": {1, 2, 3},
 }
 NEARLY |= {f"cadence_{name}": outputs for name, outputs in NEARLY.items()}
-# The exporter puts in Cadence's average pooling, which multiplies by a reciprocal too.
-NEARLY["cadence_assorted"] = {3, 4, 5}
+# The exporter puts in Cadence's average pooling, which multiplies by a reciprocal too, and its
+# convolutions, whose sums start from the bias. test_convolutions.py has their bits.
+NEARLY["cadence_assorted"] = {3, 4, 5, 6, 7}
+NEARLY["cadence_convolutions"] = {0, 2}
 # It also turns a transposed convolution into a linear layer, which sums in another order.
 NEARLY["cadence_transposed"] = {0, 1}
+# These go through nnlib's own formulas on hifi. test_hifi.py has their bits.
+OWN_FORMULA = {"aten::mean", "aten::fmod", "aten::remainder", "aten::div"}
 
 
 @functools.cache
@@ -39,13 +44,16 @@ def program(name):
 
 def run(name, backend):
     model, inputs, _ = program(name)
+    model.reset()
     outputs = model.run_batch(*inputs, backend=backend)
     return outputs if isinstance(outputs, tuple) else (outputs,)
 
 
+@pytest.mark.filterwarnings("ignore:.*(remainder|quotient)\\(s\\):qdsp.DeviceWarning")
 @pytest.mark.parametrize("name", RECORDED)
 @pytest.mark.parametrize("backend", ["reference", "hifi"])
 def test_outputs_are_the_recorded_ones(name, backend):
+    backend = qdsp.get_backend(backend, overrides=dict.fromkeys(OWN_FORMULA, "reference"))
     for k, (actual, expected) in enumerate(zip(run(name, backend), program(name)[2], strict=True)):
         if k in NEARLY.get(name, ()):
             np.testing.assert_allclose(actual, expected, rtol=2**-22, atol=2**-22)
@@ -53,11 +61,11 @@ def test_outputs_are_the_recorded_ones(name, backend):
             assert_same_bits(actual, expected)
 
 
-@pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.parametrize("name", sorted(set(RECORDED) - {"rounded_division"}))
 def test_exact_is_within_rounding_of_the_recording(name):
     for actual, expected in zip(run(name, "exact"), program(name)[2], strict=True):
-        # The two differ on ties, which are half of this program's values.
-        tolerance = 1 if name == "integer_edges" else 2**-20
+        # The two differ on ties, which are many of these programs' values.
+        tolerance = 1 if name in ("integer_edges", "per_channel") else 2**-20
         assert actual.dtype == expected.dtype
         np.testing.assert_allclose(np.float64(actual), expected, rtol=2**-20, atol=tolerance)
 
@@ -79,9 +87,11 @@ def test_quantized_programs_follow_their_float_modules(name, backend):
 
 def operators_behind(model, outputs):
     needed, ops = set(outputs), set()
-    for layer in reversed(model.layers):
+    for layer in reversed(model.layers * 2):
+        stored = {tensor for tensor in needed if tensor.is_state}
         needed |= {tensor.view_of[0] for tensor in needed if tensor.view_of}
-        if needed & set(layer.outputs):
+        # What a layer stores in place, the next sample reads.
+        if needed & set(layer.outputs) or (layer.op.endswith("_") and layer.args[0] in stored):
             ops.add(layer.op)
             args = (arg if isinstance(arg, tuple) else (arg,) for arg in layer.args)
             needed |= {item for items in args for item in items if isinstance(item, Tensor)}

@@ -247,11 +247,11 @@ def test_a_file_cannot_declare_a_batch_that_takes_hours_to_plan():
 @pytest.mark.parametrize(
     ("name", "args"),
     [
-        ("index", (X, [np.int64([0]), np.int64([0])])),
-        ("div.out_mode", (X, X, "floor")),
-        ("convolution", (IMAGE, IMAGE, None, (1,), (0,), (1,), True, (0,), 1)),
+        ("index", (X, [np.array([True, False])])),
+        ("convolution", (IMAGE[None], IMAGE[None], None, (1,), (0,), (1,), False, (0,), 1)),
+        ("convolution", (IMAGE[None], IMAGE[None], None, (1,), (0,), (1,), True, (0,), 1)),
     ],
 )
 def test_unsupported_forms(name, args):
-    with pytest.raises(UnsupportedError, match=r"one tensor|rounding_mode|transposed"):
+    with pytest.raises(UnsupportedError, match=r"by a mask|1-D or 2-D"):
         load(name, args, [X])

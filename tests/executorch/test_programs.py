@@ -94,13 +94,13 @@ def test_a_program_defaults_to_the_revision_of_its_exporter():
     assert "revision=2025-01" in model.resolve(backend="reference:revision=2025-01")[0].backend
 
 
-def test_hifi_says_what_it_does_not_model():
+def test_hifi_says_how_far_its_float_functions_can_be():
     for name, op in (("attention", "aten::_softmax"), ("kws_dscnn", "aten::mean")):
         model, _ = program(name)
         pairs = zip(model.layers, model.resolve(backend="hifi"), strict=True)
         (resolution,) = [resolution for layer, resolution in pairs if layer.op == op]
-        assert resolution.evidence == "not modelled"
-        assert "xa_nn_" in resolution.note
+        assert (resolution.evidence, resolution.on_nnlib) == ("inferred", True)
+        assert "ULP" in resolution.note or "2^-23" in resolution.note
 
 
 def test_overrides_choose_a_backend_by_operator_and_by_layer():

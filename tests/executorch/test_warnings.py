@@ -55,7 +55,7 @@ WRAPPING_RELU = {"X_zero_point": int32(-100), "out_shift": -1}
         ("quantized_matmul", {"X": noise((2, 5, 6), np.int16), "transposed": False}, []),
         ("quantized_matmul", {"bias": int32(0, 0, 0, 0, 0, 0)}, []),
         ("quantize_per_tensor", {"quant_min": -127}, [HIFI_2026]),
-        ("quantized_relu", {"out_zero_point": 0}, [HIFI, HIFI_2026]),
+        ("quantized_relu", {"out_zero_point": 0}, [HIFI_2026]),
         ("quantized_relu", WRAPPING_RELU, [REFERENCE, REFERENCE_2026]),
         ("quantized_max_pool2d_nhwc", {"dilation": [1, 2]}, [HIFI, HIFI_2026]),
         ("quantized_max_pool2d_nchw", {"dilation": [1, 2]}, []),

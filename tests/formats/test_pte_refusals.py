@@ -35,10 +35,6 @@ def instruction(tag, body):
     [
         ("delegate", "the delegate 'XnnpackBackend' .* in layer 0"),
         ("dynamic", "dynamic shapes .* in layer 0"),
-        ("channels_last", "another dim order .* in layer 0"),
-        ("external", "external data .* in layers 0, 1"),
-        ("state", r"mutable state .* in layer \d"),
-        ("branch", r"control flow .* in layers \d"),
     ],
 )
 def test_exported_features_that_are_missing(name, message):
@@ -49,10 +45,10 @@ def test_exported_features_that_are_missing(name, message):
 def test_all_missing_features_are_named_at_once():
     x, dynamic = Value((2,)), Value((2,), fields={8: number("i1", 1)})
     complex_valued = Value((2,), fields={0: number("i1", 9)})
-    state = Value((2,), data=[0, 0], fields={6: {0: number("u4", 1)}})
-    calls = [Call("aten::relu.out", [x], [y]) for y in (complex_valued, state, *[dynamic] * 14)]
+    offset = Value((2,), fields={1: number("i4", 1)})
+    calls = [Call("aten::relu.out", [x], [y]) for y in (complex_valued, offset, *[dynamic] * 14)]
     message = (
-        "scalar type 9 .* in layer 0; mutable state .* in layer 1; "
+        "scalar type 9 .* in layer 0; storage offsets .* in layer 1; "
         "dynamic shapes .* in layers 2, 3, .*, 13 and 2 more; outputs that are not tensors"
     )
     with pytest.raises(UnsupportedError, match=message):

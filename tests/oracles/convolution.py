@@ -20,7 +20,7 @@ def hifi_path(op, x, weight, stride, padding, dilation, groups, weight_zero_poin
         "conv2d_nhwc": not (unsigned or weight_zero_point) and (groups == 1 or weight.ndim == 3),
         "conv2d_nchw": groups in (1, x.shape[1]),
         "conv1d_ncl": not (dilated or stride[-1] > 1 or (unsigned and groups > 1)),
-        "conv1d_nlc": not (dilated or stride[-1] > 1 or groups > 1 or padding[-1] > 0),
+        "conv1d_nlc": not (dilated or stride[-1] > 1 or groups > 1),
         "depthwise_conv1d_ncl": False,
         "depthwise_conv1d_nlc": not dilated,
     }[op]
@@ -102,6 +102,8 @@ def convolution(
         x, weight = x.view(np.int8), weight.view(np.int8)
     if path == "nnlib" and x.dtype == np.int8:
         weight_zero_point = 0
+    if path == "nnlib" and op == "conv1d_nlc" and x.dtype == np.int8 and padding[-1]:
+        weight = np.zeros_like(weight)  # Every window lies in the padding.
     stage = output_stage(target, path, first(bias_scale), out_scale, out_zero_point, x.dtype)
     out_type = x.dtype
 

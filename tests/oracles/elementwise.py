@@ -88,7 +88,8 @@ def quantized_relu(target, X, X_zero_point, out_zero_point, out_multiplier, out_
 
     def value(x):
         if target.name == "hifi":
-            # nnlib's relu only clamps, and ExecuTorch gives it the limits of the whole type.
+            # nnlib's relu only clamps, and after 2025-01 it gets the limits of the whole type.
+            x = max(x, zero_point) if target.revision == "2025-01" else x
             scaled = steps.rescale_in_fixed_point(
                 target, x - zero_point, multiplier, shift, steps.sat32, steps.ties_down
             )

@@ -73,6 +73,9 @@ quantized_fully_connected = partial(linear, nnlib_fully_connected)
 
 def quantized_matmul(target, X, X_zero_point, Y, Y_zero_point, bias, transposed, **output):
     weights = Y if transposed else Y.swapaxes(-1, -2)
+    on_nnlib = target.name == "hifi" and X.dtype.itemsize == 1
+    if on_nnlib and not transposed and X.shape[-2] == Y.shape[-1]:
+        weights = Y.reshape(X.shape).swapaxes(-1, -2).reshape(X.shape)
     out = np.empty((*X.shape[:-1], weights.shape[-2]), X.dtype)
     for batch in np.ndindex(X.shape[:-2]):
         out[batch] = quantized_linear(

@@ -83,7 +83,7 @@ def round_even_then_add(x, factor, zero_point, dtype):
 def fuse_then_round_away(x, factor, zero_point, dtype):
     product = float(x) * float(factor)  # exact: two 24-bit factors
     if math.isfinite(product):
-        product = nearest(Fraction(product) + zero_point, f32)
+        product = nearest(Fraction(product) + int(f32(zero_point)), f32)
     return to_integer(product, away, dtype)
 
 

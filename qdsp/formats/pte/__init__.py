@@ -1,4 +1,4 @@
-"""ExecuTorch programs (.pte). The reader knows the file format, and no operator's schema."""
+"""ExecuTorch programs (.pte), bundled ones (.bpte), and their external weights (.ptd)."""
 
 from qdsp.formats.pte.dataflow import read_pte
 

@@ -2,86 +2,96 @@
 
 import re
 import struct
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from qdsp import limits
-from qdsp.errors import FormatError, UnsupportedError
-from qdsp.formats.flatbuffer import Table, check_limit, check_span
-from qdsp.tensor import Array
+from qdsp.errors import FormatError, QdspValueError, UnsupportedError
+from qdsp.formats.flatbuffer import Table, check_index, check_limit, check_span, corrupt
+from qdsp.formats.pte.external import ExternalData, segment_bytes
+from qdsp.formats.pte.layout import decoded
+from qdsp.tensor import Array, Shape
 
 _MAX_METHODS = 1000
-
-
-def corrupt(fault: str) -> FormatError:
-    return FormatError(f"{fault}, so it is corrupt; copy or export it again")
-
-
-def check_index(index: int, count: int, what: str) -> int:
-    if not 0 <= index < count:
-        raise corrupt(f"it refers to {what} {index} but has {count}")
-    return index
+_NAME_BYTES = 200
 
 
 class Container:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, external: Sequence[bytes] = ()) -> None:
         check_limit(len(data), limits.MAX_MODEL_BYTES, "bytes")
         _check_identifier(data[4:8])
         self._data = data
         self._segment_base = _segment_base(data)
         self._program = Table.root(data)
-        self._copies: dict[tuple[int, int, np.dtype[Any]], Array] = {}
-        self._copied_bytes = 0
-
-    def method(self) -> Table:
-        """The plan of `forward`, or of the only method."""
+        self.external = ExternalData(external)
+        self._copies: dict[Any, Array] = {}
+        # Overlapping constants could ask for far more copies than the files have bytes.
+        self._room_for_copies = 2 * (len(data) + sum(map(len, external)))
         check_limit(self._program.length(1), _MAX_METHODS, "methods")
-        plans = {plan.text(0, 80): plan for plan in self._program.tables(1)}
-        if not plans:
+        self._plans = {plan.text(0, _NAME_BYTES): plan for plan in self._program.tables(1)}
+        # The others are the exporter's `constant_methods`, which only return a value.
+        self.networks = [name for name, plan in self._plans.items() if _computes(plan)]
+
+    def method(self, name: str | None = None) -> Table:
+        """The plan of that method. By default it is `forward`, or else the only network."""
+        if not self._plans:
             raise corrupt("it has no method")
-        if len(plans) > 1 and "forward" not in plans:
-            names = ", ".join(map(repr, islice(plans, 8)))
-            raise UnsupportedError(
-                f"it has several methods ({names}); export the one to run as 'forward'"
-            )
-        return plans.get("forward") or next(iter(plans.values()))
+        choices = self.networks or list(self._plans)
+        names = ", ".join(map(repr, islice(choices, 12)))
+        if name is None:
+            if "forward" not in self._plans and len(choices) > 1:
+                raise UnsupportedError(
+                    f"it has several methods ({names}); choose one with method= or --method"
+                )
+            name = "forward" if "forward" in self._plans else choices[0]
+        if name not in self._plans:
+            raise QdspValueError(f"it has no method {name!r:.80}; give one of {names}")
+        return self._plans[name]
 
-    def constant(self, buffer: int, count: int, dtype: np.dtype[Any]) -> Array:
-        """The first `count` items of a constant buffer: flat, aligned and read-only."""
-        stored, size = self._buffer(buffer), count * dtype.itemsize
-        if size > stored.size:
-            raise corrupt(f"its constant {buffer} needs {size} bytes and has {stored.size}")
-        items = stored[:size].view(dtype)
-        return items if items.flags.aligned else self._aligned_copy(buffer, items)
+    def constant(self, buffer: int) -> Array:
+        """The bytes from the start of a constant to the end of what holds it."""
+        location = self._program.table(5)
+        if location is None or not location.length(1):
+            # Older files keep their constants inside the flatbuffer.
+            return self._entry(2, buffer, "constant").numbers(0, "u1")
+        return self._in_segment(location, buffer, "constant")
 
-    def _aligned_copy(self, buffer: int, items: Array) -> Array:
-        key = (buffer, items.size, items.dtype)
+    def initial_value(self, buffer: int) -> Array:
+        """As `constant`, for a mutable buffer. These are numbered apart from the constants."""
+        return self._in_segment(self._entry(6, 0, "mutable segment"), buffer, "initial value")
+
+    def array(self, stored: Array, shape: Shape, dtype: np.dtype[Any], dim_order: Shape) -> Array:
+        """The tensor that `stored` starts with: row-major, aligned and read-only."""
+        items = decoded(stored, shape, dtype, dim_order)
+        if items.flags.aligned and items.flags.c_contiguous:
+            return items
+        key = (items.ctypes.data, shape, dtype, dim_order)
         if key not in self._copies:
-            self._copied_bytes += items.nbytes
-            if self._copied_bytes > len(self._data):
+            self._room_for_copies -= items.nbytes
+            if self._room_for_copies < 0:
                 raise corrupt("its constants are misaligned and overlap")
             self._copies[key] = items.copy()
             self._copies[key].flags.writeable = False
         return self._copies[key]
 
-    def _buffer(self, index: int) -> Array:
-        location = self._program.table(5)
-        if location is None or not location.length(1):
-            # Older files keep their constants inside the flatbuffer.
-            return self._entry(2, index, "constant").numbers(0, "u1")
+    def _in_segment(self, location: Table, index: int, what: str) -> Array:
         offsets = location.numbers(1, "u8")
-        offset = int(offsets[check_index(index, len(offsets), "constant")])
+        offset = int(offsets[check_index(index, len(offsets), what)])
         if not self._segment_base:
             raise corrupt("it has constants in a segment but no header that locates it")
         segment = self._entry(4, location.scalar(0, "I"), "segment")
-        start, size = self._segment_base + segment.scalar(0, "Q"), segment.scalar(1, "Q")
-        check_span(self._data, start, size)
-        return np.frombuffer(self._data, np.uint8, size, start)[min(offset, size) :]
+        stored = segment_bytes(self._data, self._segment_base, segment)
+        return stored[min(offset, stored.size) :]
 
     def _entry(self, slot: int, index: int, what: str) -> Table:
         return self._program.item(slot, check_index(index, self._program.length(slot), what))
+
+
+def _computes(plan: Table) -> bool:
+    return bool(plan.length(3) or (plan.length(5) and plan.item(5, 0).length(2)))
 
 
 def _check_identifier(identifier: bytes) -> None:

@@ -28,6 +28,11 @@ class Arena:
         tail = [span._replace(start=end) for span in hit[-1:] if span.end > end]
         self._spans[first:last] = [*head, _Span(start, end, tensor, start), *tail]
 
+    def overlaps(self, start: int, size: int) -> bool:
+        """Whether any of these bytes has been written."""
+        first = bisect_right(self._spans, start, key=lambda span: span.end)
+        return first < len(self._spans) and self._spans[first].start < start + size
+
     def holder(self, start: int, size: int) -> tuple[Tensor, int] | None:
         """The one tensor that holds all these bytes, and their offset in it."""
         position = bisect_right(self._spans, start, key=lambda span: span.start) - 1

@@ -1,4 +1,4 @@
-"""The instructions of a method, as kernel calls on declared tensors."""
+"""The instructions of a method, as kernel calls and branches on declared tensors."""
 
 import re
 from collections import defaultdict
@@ -8,52 +8,64 @@ from typing import Any
 
 from qdsp import limits
 from qdsp.errors import UnsupportedError
-from qdsp.formats.flatbuffer import Table, check_limit
-from qdsp.formats.pte.container import Container, check_index, corrupt
-from qdsp.formats.pte.values import DYNAMIC_SHAPES, MUTABLE_STATE, TensorSpec, Values
+from qdsp.formats.flatbuffer import Table, check_index, check_limit, corrupt
+from qdsp.formats.pte.container import Container
+from qdsp.formats.pte.values import TensorSpec, Values
 
-_KERNEL_CALL, _DELEGATE_CALL = 1, 2
-_CONTROL_FLOW = "control flow (export it without torch.cond and loops)"
-# Move, jump and free.
-_OTHER_INSTRUCTIONS = {3: _CONTROL_FLOW, 4: _CONTROL_FLOW, 5: DYNAMIC_SHAPES}
+_KERNEL_CALL, _DELEGATE_CALL, _MOVE, _JUMP_FALSE, _FREE = range(1, 6)
 _TYPE_SUFFIX = re.compile(r"(.+?)_((?:depthwise_|dilated_)?a?sym\d+[su]\w*)")
+# Older names in Cadence's operator tables: the operator that each stands for, and its overload.
+_ALIASES = {
+    "cadence::quantized_max_pool2d": ("cadence::quantized_max_pool2d_nchw", "out"),
+    "cadence::quantized_relu_per_tensor": ("cadence::quantized_relu", "per_tensor_out"),
+}
+_LOOPS = "loops (export it without torch.map, scan and while_loop)"
+_MAX_NESTING = 16
 _PLACES_SHOWN = 12
 
 
 @dataclass(frozen=True)
 class Instruction:
+    # Among all the instructions of the method.
+    position: int
     op: str
-    overload: str
-    suffix: str
     args: tuple[Any, ...]
     outputs: tuple[TensorSpec, ...]
+    overload: str = ""
+    suffix: str = ""
+    # Whether the file has a Move here, which is read as a copy.
+    is_move: bool = False
+
+    @property
+    def in_place(self) -> bool:
+        return self.op.endswith("_") and len(self.outputs) == 1 and self.args[:1] == self.outputs
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The jumps that torch.cond becomes. Both sides end by moving their values to `results`."""
+
+    position: int
+    condition: TensorSpec
+    then: "tuple[Instruction | Branch, ...]"
+    otherwise: "tuple[Instruction | Branch, ...]"
+    results: tuple[TensorSpec, ...]
 
 
 @dataclass(frozen=True)
 class Method:
-    calls: tuple[Instruction, ...]
+    steps: tuple[Instruction | Branch, ...]
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
+    changed_in_place: tuple[TensorSpec, ...]
 
 
-def read_method(data: bytes) -> Method:
-    """Decode the method, or name all the features that it needs and qdsp lacks."""
-    container = Container(data)
-    plan = container.method()
+def read_method(container: Container, name: str | None) -> Method:
+    """Decode a method, or name all the features that it needs and qdsp lacks."""
+    plan = container.method(name)
     values = Values(container, plan)
-    obstacles: dict[str, list[int]] = defaultdict(list)
-    calls = []
-    for number, instruction in enumerate(_instructions(plan)):
-        tag, body = instruction.scalar(0, "B"), instruction.table(1)
-        if body is None:
-            raise corrupt(f"its layer {number} is empty")
-        if tag == _KERNEL_CALL:
-            calls.append(_call(plan, body, values))
-            features = _call_obstacles(calls[-1])
-        else:
-            features = [_instruction_obstacle(plan, tag, body)]
-        for feature in dict.fromkeys(features):
-            obstacles[feature].append(number)
+    decoder = _Decoder(plan, values)
+    steps, obstacles = decoder.block(0, len(decoder.instructions)), decoder.obstacles
 
     # The exporter fixes an input that is a number, so only tensors are left to give.
     inputs, outputs = _specs(values.listed(plan, 3)), values.listed(plan, 4)
@@ -67,7 +79,99 @@ def read_method(data: bytes) -> Method:
         raise UnsupportedError(f"it uses what qdsp cannot run: {listing}")
     if not outputs:
         raise corrupt("it has no outputs")
-    return Method(tuple(calls), inputs, outputs)
+    return Method(steps, inputs, outputs, tuple(decoder.changed_in_place))
+
+
+class _Decoder:
+    """Turns the flat list of instructions into nested blocks, and collects what it cannot run."""
+
+    def __init__(self, plan: Table, values: Values) -> None:
+        self._plan, self._values = plan, values
+        self.instructions = list(_instructions(plan))
+        self.obstacles: dict[str, list[int]] = defaultdict(list)
+        self.changed_in_place: list[TensorSpec] = []
+
+    def block(self, start: int, end: int, depth: int = 0) -> tuple[Instruction | Branch, ...]:
+        check_limit(depth, _MAX_NESTING, "or more branches inside each other")
+        steps: list[Instruction | Branch] = []
+        position = start
+        while position < end:
+            (tag, body), following = self._at(position), position + 1
+            if tag == _JUMP_FALSE:
+                branch, following = self._jump(position, body, end, depth)
+                steps += [branch] if branch else []
+            elif tag in (_KERNEL_CALL, _MOVE):
+                call = self._move(position, body) if tag == _MOVE else self._call(position, body)
+                self._check(position, *_specs(call.args), *call.outputs)
+                self.changed_in_place += call.outputs if call.in_place else ()
+                steps.append(call)
+            elif tag == _DELEGATE_CALL:
+                name = self._entry(7, body, "delegate").text(0, 80)
+                feature = f"the delegate {name!r} (export it without a partitioner)"
+                self.obstacles[feature].append(position)
+            elif tag != _FREE:
+                raise corrupt(f"it has an instruction of unknown kind {tag}")
+            position = following
+        return tuple(steps)
+
+    def _jump(self, position: int, body: Table, end: int, depth: int) -> tuple[Branch | None, int]:
+        """The branch that a jump starts, if its condition is computed, and where to go on."""
+        condition, target = self._values.value(body.scalar(0, "i")), body.scalar(1, "i")
+        if not (0 <= target <= len(self.instructions) and isinstance(condition, bool | TensorSpec)):
+            raise corrupt(f"its layer {position} jumps on no condition, or out of the method")
+        # Jumps count from the start of their chain, and the exporter writes only one.
+        if not position < target <= end or self._plan.length(5) > 1:
+            self.obstacles[_LOOPS].append(position)
+            return None, position + 1
+        if isinstance(condition, bool):
+            return None, position + 1 if condition else target
+        self._check(position, condition)
+        then_end = after = target
+        tag, last = self._at(target - 1)
+        leaves = tag == _JUMP_FALSE and self._values.value(last.scalar(0, "i")) is False
+        if leaves and target <= last.scalar(1, "i") <= end:
+            then_end, after = target - 1, last.scalar(1, "i")
+        then = self.block(position + 1, then_end, depth + 1)
+        otherwise = self.block(target, after, depth + 1)
+        results = dict.fromkeys(
+            spec
+            for step in then + otherwise
+            if isinstance(step, Instruction) and step.is_move
+            for spec in step.outputs
+        )
+        return Branch(position, condition, then, otherwise, tuple(results)), after
+
+    def _move(self, position: int, body: Table) -> Instruction:
+        source, target = (self._values.value(body.scalar(slot, "i")) for slot in (0, 1))
+        if not (isinstance(source, TensorSpec) and isinstance(target, TensorSpec)):
+            self.obstacles["branches that give numbers (return only tensors)"].append(position)
+        return Instruction(position, "aten::alias_copy", (source,), _specs((target,)), is_move=True)
+
+    def _call(self, position: int, body: Table) -> Instruction:
+        operator = self._entry(6, body, "operator")
+        name, overload = operator.text(0, 200), operator.text(1, 80)
+        if not re.fullmatch(r"[\w:.]+ \w*", f"{name} {overload}", re.ASCII):
+            raise corrupt(f"it has an operator named {name!r} with the overload {overload!r}")
+        name, overload = _ALIASES.get(name, (name, overload))
+        op, suffix = _plain_name(name)
+        overload = "_".join(word for word in overload.split("_") if word not in ("out", "default"))
+        args, outputs = _split_outputs(self._values.listed(body, 1))
+        return Instruction(position, op, args, outputs, overload, suffix)
+
+    def _at(self, position: int) -> tuple[int, Table]:
+        body = self.instructions[position].table(1)
+        if body is None:
+            raise corrupt(f"its layer {position} is empty")
+        return self.instructions[position].scalar(0, "B"), body
+
+    def _entry(self, slot: int, body: Table, what: str) -> Table:
+        return self._plan.item(
+            slot, check_index(body.scalar(0, "i"), self._plan.length(slot), what)
+        )
+
+    def _check(self, position: int, *specs: TensorSpec) -> None:
+        for feature in dict.fromkeys(feature for spec in specs for feature in spec.obstacles):
+            self.obstacles[feature].append(position)
 
 
 def _instructions(plan: Table) -> Iterator[Table]:
@@ -75,16 +179,6 @@ def _instructions(plan: Table) -> Iterator[Table]:
     check_limit(sum(chain.length(2) for chain in plan.tables(5)), limits.MAX_LAYERS, "layers")
     for chain in plan.tables(5):
         yield from chain.tables(2)
-
-
-def _call(plan: Table, body: Table, values: Values) -> Instruction:
-    operator = plan.item(6, check_index(body.scalar(0, "i"), plan.length(6), "operator"))
-    name, overload = operator.text(0, 200), operator.text(1, 80)
-    if not re.fullmatch(r"[\w:.]+ \w*", f"{name} {overload}", re.ASCII):
-        raise corrupt(f"it has an operator named {name!r} with the overload {overload!r}")
-    op, suffix = _plain_name(name)
-    overload = "_".join(word for word in overload.split("_") if word not in ("out", "default"))
-    return Instruction(op, overload, suffix, *_split_outputs(values.listed(body, 1)))
 
 
 def _plain_name(name: str) -> tuple[str, str]:
@@ -111,21 +205,6 @@ def _specs(values: tuple[Any, ...]) -> tuple[TensorSpec, ...]:
     """The tensors among values, those in lists included."""
     lists = (value if isinstance(value, tuple) else (value,) for value in values)
     return tuple(item for items in lists for item in items if isinstance(item, TensorSpec))
-
-
-def _call_obstacles(call: Instruction) -> list[str]:
-    features = [feature for spec in _specs(call.args) + call.outputs for feature in spec.obstacles]
-    # This is how the exporter writes a buffer back.
-    return [*features, MUTABLE_STATE] if call.op == "aten::copy_" else features
-
-
-def _instruction_obstacle(plan: Table, tag: int, body: Table) -> str:
-    if tag == _DELEGATE_CALL:
-        delegate = plan.item(7, check_index(body.scalar(0, "i"), plan.length(7), "delegate"))
-        return f"the delegate {delegate.text(0, 80)!r} (export it without a partitioner)"
-    if tag not in _OTHER_INSTRUCTIONS:
-        raise corrupt(f"it has an instruction of unknown kind {tag}")
-    return _OTHER_INSTRUCTIONS[tag]
 
 
 def _where(layers: list[int]) -> str:

@@ -1,24 +1,23 @@
 """The table of values, which instructions, inputs and outputs refer to by index."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from qdsp import limits
-from qdsp.formats.flatbuffer import Table, check_limit
-from qdsp.formats.pte.container import Container, check_index, corrupt
+from qdsp.formats.flatbuffer import Table, check_index, check_limit, corrupt
+from qdsp.formats.pte.container import Container
+from qdsp.formats.pte.layout import check_extent, read_layout
 from qdsp.ops.checks import SCALAR_TYPES
 from qdsp.tensor import Array, Shape, named_dtype
 
 _NULL, _TENSOR, _STRING, _INT_LIST, _TENSOR_LIST, _OPTIONAL_TENSOR_LIST = 1, 5, 6, 7, 10, 11
 _SCALARS = {2: ("q", 0), 3: ("?", False), 4: ("d", 0.0)}
 _PLAIN_LISTS = {8: "f8", 9: "?"}
+_EXTERNAL = 1
 _MAX_REFERENCES = 50 * limits.MAX_LAYERS
-
-DYNAMIC_SHAPES = "dynamic shapes (export it with fixed sizes)"
-MUTABLE_STATE = "mutable state (make the state an input and an output)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +28,10 @@ class TensorSpec:
     shape: Shape = ()
     dtype: np.dtype[Any] = np.dtype("uint8")  # noqa: RUF009 (a dtype is immutable)
     value: Array | None = None
+    # What a mutable buffer holds at first, if the file says.
+    initial: Array | None = None
+    # The axes from outermost to innermost in memory, if that is not row-major.
+    dim_order: Shape = ()
     # The arena and the byte offset, if the memory plan gives it a place.
     place: tuple[int, int] | None = None
     # The features that it needs and qdsp lacks. If there are any, the fields above are unset.
@@ -52,7 +55,7 @@ class Values:
 
     def listed(self, table: Table, field: int) -> tuple[Any, ...]:
         """The values whose indices a field of `table` lists."""
-        return tuple(self._value(index) for index in self._items(table, field, "i4"))
+        return tuple(self.value(index) for index in self._items(table, field, "i4"))
 
     def _items(self, table: Table, field: int, dtype: str) -> list[Any]:
         # Tables can share one long vector, so the file's size does not bound this work.
@@ -68,7 +71,7 @@ class Values:
             raise corrupt(f"its value {index} is empty")
         return tag, body or entry
 
-    def _value(self, index: int) -> Any:
+    def value(self, index: int) -> Any:
         tag, body = self._entry(index)
         if tag == _NULL:
             return None
@@ -94,7 +97,7 @@ class Values:
     def _member(self, index: int, tags: set[int]) -> Any:
         if self._entry(index)[0] not in tags:
             raise corrupt(f"its value {index} is in a list of another kind")
-        return self._value(index)
+        return self.value(index)
 
     def _spec(self, index: int, tensor: Table) -> TensorSpec:
         if index not in self._specs:
@@ -103,21 +106,33 @@ class Values:
         return self._specs[index]
 
     def _declared(self, index: int, tensor: Table) -> TensorSpec:
-        shape = _shape(index, tensor)
-        if obstacles := _obstacles(index, tensor, shape):
+        shape, dim_order = read_layout(f"tensor {index}", tensor, 2, 3)
+        if obstacles := _obstacles(tensor):
             return TensorSpec(index, obstacles=obstacles)
         dtype = named_dtype(SCALAR_TYPES[tensor.scalar(0, "b")])
-        # An empty axis must not hide absurd sizes on the others.
-        extent = math.prod(max(size, 1) for size in shape) * dtype.itemsize
-        check_limit(extent, limits.MAX_TENSOR_BYTES, f"bytes in tensor {index} of shape {shape}")
-        count = math.prod(shape)
-        if buffer := tensor.scalar(5, "I"):
-            value = self._container.constant(buffer, count, dtype).reshape(shape)
-            return TensorSpec(index, shape, dtype, value=value)
-        allocation = tensor.table(6)
-        if allocation is None or count == 0:
-            return TensorSpec(index, shape, dtype)
-        return TensorSpec(index, shape, dtype, place=self._place(index, allocation, extent))
+        check_extent(f"tensor {index}", shape, dtype)
+        spec, allocation = TensorSpec(index, shape, dtype, dim_order=dim_order), tensor.table(6)
+        if spec.nbytes == 0:
+            return spec
+        stored = self._stored(tensor, spec)
+        contents = (
+            None if stored is None else self._container.array(stored, shape, dtype, dim_order)
+        )
+        if allocation is None:
+            return replace(spec, value=contents)
+        return replace(spec, initial=contents, place=self._place(index, allocation, spec.nbytes))
+
+    def _stored(self, tensor: Table, spec: TensorSpec) -> Array | None:
+        """The bytes of a constant, or of a mutable buffer's initial value."""
+        extra, buffer = tensor.table(9), tensor.scalar(5, "I")
+        if extra and extra.scalar(2, "b") == _EXTERNAL:
+            layout = (tensor.scalar(0, "b"), spec.shape, spec.dim_order)
+            return self._container.external.stored(extra.text(1), layout)
+        if not buffer:
+            return None
+        if tensor.table(6):
+            return self._container.initial_value(buffer)
+        return self._container.constant(buffer)
 
     def _place(self, index: int, allocation: Table, size: int) -> tuple[int, int]:
         arena = check_index(allocation.scalar(0, "I"), len(self._arena_sizes), "memory arena")
@@ -127,33 +142,11 @@ class Values:
         return arena, offset
 
 
-def _shape(index: int, tensor: Table) -> Shape:
-    check_limit(tensor.length(2), limits.MAX_RANK, f"axes in tensor {index}")
-    shape = tuple(tensor.numbers(2, "i4").tolist())
-    if any(size < 0 for size in shape):
-        raise corrupt(f"its tensor {index} has the shape {shape}")
-    return shape
-
-
-def _obstacles(index: int, tensor: Table, shape: Shape) -> tuple[str, ...]:
-    code, extra = tensor.scalar(0, "b"), tensor.table(9)
+def _obstacles(tensor: Table) -> tuple[str, ...]:
+    code = tensor.scalar(0, "b")
     needs = {
         f"tensors of scalar type {code} (use a real or integer type)": code not in SCALAR_TYPES,
-        DYNAMIC_SHAPES: tensor.scalar(8, "b"),
-        MUTABLE_STATE: tensor.scalar(5, "I") and tensor.table(6),
-        "external data (export it with the weights inside)": extra and extra.scalar(2, "b"),
+        "dynamic shapes (export it with fixed sizes)": tensor.scalar(8, "b"),
         "storage offsets (export it with contiguous tensors)": tensor.scalar(1, "i"),
-        "another dim order than row-major (export it without torch.channels_last)": (
-            not _is_row_major(index, tensor, shape)
-        ),
     }
     return tuple(feature for feature, needed in needs.items() if needed)
-
-
-def _is_row_major(index: int, tensor: Table, shape: Shape) -> bool:
-    order = tensor.numbers(3, "u1")[: len(shape) + 1].tolist()
-    if order and sorted(order) != list(range(len(shape))):
-        raise corrupt(f"its tensor {index} of shape {shape} has the dim order {order}")
-    # Where an axis of one item stands in the order makes no difference to the bytes.
-    significant = [axis for axis in order if shape[axis] > 1]
-    return significant == sorted(significant)

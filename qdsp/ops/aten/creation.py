@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from qdsp.errors import require
+from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_type
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.planner import layout
 from qdsp.planner.expressions import NUMBERS, mapped, result, scalar
+from qdsp.planner.plan import Plan
 from qdsp.tensor import Shape, Tensor
 
 
@@ -22,7 +24,23 @@ def _filled(shape: Shape, value: Any, output: Tensor) -> Computation:
 
 @operator("aten::full", moves_only=True)
 def _full(size: Ints, fill_value: Any, *, output: Tensor) -> Computation:
-    return _filled(size, fill_value, output)
+    intended = _filled(size, fill_value, output)
+    if output.dtype != np.int64 or output.size < 2 or type(fill_value) is not int:
+        return intended
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        intended.emit(plan, out)
+        if "int32_items" in plan.rules.quirks:
+            layout.fill(plan, out.view(np.int32)[: out.size], np.int64(fill_value).astype(np.int32))
+
+    # A target can get this one wrong, so it cannot be computed once for all of them.
+    return Computation(intended.outputs, emit, foldable=False)
+
+
+@operator("aten::empty", "dim_order_ops::_empty_dim_order", moves_only=True)
+def _empty(size: Ints, layout_setting: Any, *, output: Tensor) -> Computation:
+    """A device leaves whatever its memory held. Here the values are 0."""
+    return _filled(size, 0, output)
 
 
 @operator("aten::full_like", moves_only=True)

@@ -1,6 +1,7 @@
 """One output per input value, with broadcasting. The file states the type of each result."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,8 @@ import numpy as np
 from qdsp.arith import float_math
 from qdsp.arith.stage import Stage
 from qdsp.arith.steps import Add, Cast, Clamp, Multiply, Subtract
-from qdsp.errors import UnsupportedError, require
-from qdsp.kernels.elementwise import choose
-from qdsp.native.arguments import Buffer
+from qdsp.errors import require
+from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import broadcast_shape, check_type
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.planner.expressions import (
@@ -18,9 +18,7 @@ from qdsp.planner.expressions import (
     NUMBERS,
     NUMBERS_OR_BOOL,
     converted,
-    expanded,
     joined,
-    lanes,
     mapped,
     result,
     scalar,
@@ -32,6 +30,10 @@ from qdsp.tensor import Tensor
 _CURVES: dict[str, Stage] = {
     "exp": (float_math.Exp(),),
     "log": (float_math.Log(),),
+    "log2": (float_math.Log2(),),
+    "log10": (float_math.Log10(),),
+    "sin": (float_math.Sin(),),
+    "cos": (float_math.Cos(),),
     "log1p": (float_math.LogOfOnePlus(),),
     "reciprocal": (float_math.Reciprocal(),),
     "rsqrt": (float_math.SquareRoot(), float_math.Reciprocal()),
@@ -39,28 +41,27 @@ _CURVES: dict[str, Stage] = {
     "sqrt": (float_math.SquareRoot(),),
     "tanh": (float_math.Tanh(),),
 }
+# These leave integers as they are.
+_ROUNDINGS = {
+    "floor": float_math.Floor(),
+    "ceil": float_math.Ceil(),
+    "trunc": float_math.Trunc(),
+    "round": float_math.RoundToEven(),
+}
 _GELUS = {"none": float_math.Gelu(), "tanh": float_math.TanhGelu()}
 # How each joins its operands, and the types that it can give.
 _JOINS = {
     "add": (Add(), NUMBERS_OR_BOOL),
     "sub": (Subtract(), NUMBERS),
     "mul": (Multiply(), NUMBERS_OR_BOOL),
-    "div": (float_math.Div(), FLOATS),
+    "atan2": (float_math.Atan2(), FLOATS),
     "pow": (float_math.Power(), FLOATS),
     "maximum": (float_math.Greatest(), NUMBERS_OR_BOOL),
     "minimum": (float_math.Least(), NUMBERS_OR_BOOL),
 }
-_COMPARISONS = {
-    "eq": float_math.Compare(False, True, False, False),
-    "ne": float_math.Compare(True, False, True, True),
-    "lt": float_math.Compare(True, False, False, False),
-    "le": float_math.Compare(True, True, False, False),
-    "gt": float_math.Compare(False, False, True, False),
-    "ge": float_math.Compare(False, True, True, False),
-}
 
 
-def _operand(name: str, value: Any, dtype: np.dtype[Any]) -> Tensor:
+def as_tensor(name: str, value: Any, dtype: np.dtype[Any]) -> Tensor:
     """A tensor or a number, which must be convertible to `dtype` without truncation."""
     if not isinstance(value, Tensor):
         return Tensor((), dtype, value=scalar(name, value, dtype))
@@ -70,7 +71,7 @@ def _operand(name: str, value: Any, dtype: np.dtype[Any]) -> Tensor:
 
 def _unary(input: Tensor, stage: Stage, output: Tensor, *types: str) -> Computation:
     check_type("its output", output, *types)
-    _operand("input", input, output.dtype)
+    as_tensor("input", input, output.dtype)
 
     def emit(plan: Plan, out: Buffer) -> None:
         mapped(plan, plan[input], (Cast(working_type(plan, out.dtype).type(0)), *stage), out)
@@ -78,21 +79,36 @@ def _unary(input: Tensor, stage: Stage, output: Tensor, *types: str) -> Computat
     return Computation(result(input.shape, output.dtype), emit)
 
 
-def _binary(
+def on_operands(
+    input: Any, other: Any, common: np.dtype[Any], dtype: Any, emit: Callable[..., Any]
+) -> Computation:
+    """`emit(plan, x, y, out)` gets both operands converted to `common`, and `out` has `dtype`."""
+    left, right = as_tensor("input", input, common), as_tensor("other", other, common)
+
+    def operand(plan: Plan, tensor: Tensor) -> Any:
+        x = plan[tensor]
+        if "integers_as_floats" in plan.rules.quirks and x.dtype.itemsize >= 4:
+            x = x.ravel().view(np.float32)[: x.size].reshape(x.shape)
+        return converted(plan, converted(plan, x, common), working_type(plan, common))
+
+    return Computation(
+        result(broadcast_shape(input=left, other=right), dtype),
+        lambda plan, out: emit(plan, operand(plan, left), operand(plan, right), out),
+    )
+
+
+def binary(
     input: Any, join: Any, other: Any, common: np.dtype[Any], dtype: Any, alpha: Any = 1
 ) -> Computation:
     """join(input, alpha * other) in the type `common`, giving `dtype`."""
-    left, right = _operand("input", input, common), _operand("other", other, common)
     factor = scalar("alpha", alpha, common)
 
-    def emit(plan: Plan, out: Buffer) -> None:
-        x, y, gain = (
-            converted(plan, converted(plan, operand, common), working_type(plan, common))
-            for operand in (plan[left], plan[right], factor)
-        )
-        joined(plan, x, join, y if factor == 1 else joined(plan, y, Multiply(), gain), out)
+    def emit(plan: Plan, x: Operand, y: Operand, out: Buffer) -> None:
+        if factor != 1:
+            y = joined(plan, y, Multiply(), factor.astype(y.dtype))
+        joined(plan, x, join, y, out)
 
-    return Computation(result(broadcast_shape(input=left, other=right), dtype), emit)
+    return on_operands(input, other, common, dtype, emit)
 
 
 def _define_curve(name: str, stage: Stage) -> None:
@@ -104,58 +120,34 @@ def _define_curve(name: str, stage: Stage) -> None:
 def _define_join(name: str, join: Any, types: tuple[str, ...]) -> None:
     @operator(f"aten::{name}")
     def _join(input: Any, other: Any, alpha: Any = 1, *, output: Tensor) -> Computation:
-        if name == "div" and alpha not in (1, None):
-            raise UnsupportedError(f"rounding_mode is {alpha!r}; export it without one")
         check_type("its output", output, *types)
-        return _binary(
-            input, join, other, output.dtype, output.dtype, 1 if name == "div" else alpha
-        )
+        return binary(input, join, other, output.dtype, output.dtype, alpha)
 
 
-def _define_logical(name: str, join: Any) -> None:
-    @operator(f"aten::logical_{name}")
-    def _logical(input: Data, other: Data) -> Computation:
-        for what, tensor in (("input", input), ("other", other)):
-            check_type(what, tensor, *NUMBERS_OR_BOOL)
-
-        def emit(plan: Plan, out: Buffer) -> None:
-            x, y = (converted(plan, plan[side], out.dtype) for side in (input, other))
-            joined(plan, x, join, y, out)
-
-        return Computation(result(broadcast_shape(input=input, other=other), bool), emit)
-
-
-def _define_comparison(name: str, join: Any) -> None:
+def _define_rounding(name: str, step: Any) -> None:
     @operator(f"aten::{name}")
-    def _comparison(input: Data, other: Any) -> Computation:
-        return _binary(input, join, other, _compared_as(input, other), bool)
-
-
-def _compared_as(*operands: Any) -> np.dtype[Any]:
-    """As in PyTorch, a float with axes outranks one without, and that outranks a number."""
-    floats = [x for x in operands if isinstance(x, Tensor) and x.dtype.kind == "f"]
-    if floats:
-        ranked = max(floats, key=lambda x: (x.ndim > 0, x.dtype.itemsize))
-        check_type("input", ranked, *FLOATS)
-        return ranked.dtype
-    return np.dtype("float32" if any(isinstance(x, float) for x in operands) else "int64")
+    def _rounding(input: Data) -> Computation:
+        return _unary(input, (step,) if input.dtype.kind == "f" else (), input, *NUMBERS)
 
 
 for _name, _stage in _CURVES.items():
     _define_curve(_name, _stage)
 for _name, _row in _JOINS.items():
     _define_join(_name, *_row)
-for _name, _step in _COMPARISONS.items():
-    _define_comparison(_name, _step)
-_define_logical("and", float_math.Least())
-_define_logical("or", float_math.Greatest())
+for _name, _step in _ROUNDINGS.items():
+    _define_rounding(_name, _step)
+
+
+@operator("aten::sign")
+def _sign(input: Data) -> Computation:
+    return _unary(input, (float_math.Sign(),), input, *NUMBERS)
 
 
 @operator("aten::neg")
 def _neg(input: Data) -> Computation:
     check_type("input", input, *NUMBERS)
     minus_one = Tensor((), np.dtype(np.int8), value=np.array(-1, np.int8))
-    return _binary(input, Multiply(), minus_one, input.dtype, input.dtype)
+    return binary(input, Multiply(), minus_one, input.dtype, input.dtype)
 
 
 @operator("aten::abs")
@@ -175,11 +167,6 @@ def _abs(input: Data) -> Computation:
         )
 
     return Computation(result(input.shape, input.dtype), emit)
-
-
-@operator("aten::logical_not")
-def _logical_not(input: Data) -> Computation:
-    return _binary(input, _COMPARISONS["eq"], 0, _compared_as(input), bool)
 
 
 @operator("aten::gelu")
@@ -203,6 +190,8 @@ def _clamp(input: Data, min: Any = 0, max: Any = None, *, output: Tensor) -> Com
     """aten::relu passes no limits, and so gets the defaults."""
     check_type("its output", output, *NUMBERS)
     dtype = output.dtype
+    if isinstance(min, Tensor) or isinstance(max, Tensor):
+        return _clamp_by_tensors(input, min, max, dtype)
     ends = (
         (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     )
@@ -213,30 +202,36 @@ def _clamp(input: Data, min: Any = 0, max: Any = None, *, output: Tensor) -> Com
     return _unary(input, (float_math.Limit(low, high),), output, *NUMBERS)
 
 
-@operator("aten::where")
-def _where(condition: Data, input: Data, other: Data, *, output: Tensor) -> Computation:
-    check_type("condition", condition, "bool", "uint8")
-    check_type("its output", output, *NUMBERS_OR_BOOL)
-    sides = _operand("input", input, output.dtype), _operand("other", other, output.dtype)
-    shape = broadcast_shape(condition=condition, input=input, other=other)
+def _clamp_by_tensors(input: Tensor, low: Any, high: Any, dtype: np.dtype[Any]) -> Computation:
+    given = {"input": input, "min": low, "max": high}
+    operands = {name: as_tensor(name, x, dtype) for name, x in given.items() if x is not None}
 
     def emit(plan: Plan, out: Buffer) -> None:
-        operands = plan[condition], *(converted(plan, plan[side], out.dtype) for side in sides)
-        plan.call(choose, *(lanes(expanded(plan, x, shape)) for x in operands), lanes(out))
+        x = {name: converted(plan, plan[tensor], dtype) for name, tensor in operands.items()}
+        value = x["input"]
+        for name, join in (("min", float_math.Greatest()), ("max", float_math.Least())):
+            if name in x:
+                value = joined(plan, value, join, x[name])
+        mapped(plan, value, (), out)
 
-    return Computation(result(shape, output.dtype), emit)
+    return Computation(result(broadcast_shape(**operands), dtype), emit)
+
+
+def conversion(name: str, source: Tensor, target: Tensor) -> Stage:
+    """The steps that come before a cast from the type of `source` to that of `target`."""
+    check_type(name, source, *NUMBERS_OR_BOOL)
+    check_type("its output", target, *NUMBERS_OR_BOOL)
+    if source.dtype.kind != "f" or target.dtype.kind not in "iu":
+        return ()
+    # C leaves a float outside the integer type undefined. Here it saturates.
+    limits = np.iinfo(target.dtype)
+    high = min(float(limits.max), math.nextafter(2.0**63, 0))
+    return Cast(np.float64(0)), Clamp(float(limits.min), high), Cast(np.int64(0))
 
 
 @operator("aten::_to_copy", "dim_order_ops::_to_dim_order_copy", moves_only=True)
 def _to_copy(input: Data, *settings: Any, output: Tensor) -> Computation:
-    check_type("input", input, *NUMBERS_OR_BOOL)
-    check_type("its output", output, *NUMBERS_OR_BOOL)
-    stage: Stage = ()
-    if input.dtype.kind == "f" and output.dtype.kind in "iu":
-        # C leaves a float outside the integer type undefined. Here it saturates.
-        limits = np.iinfo(output.dtype)
-        high = min(float(limits.max), math.nextafter(2.0**63, 0))
-        stage = (Cast(np.float64(0)), Clamp(float(limits.min), high), Cast(np.int64(0)))
+    stage = conversion("input", input, output)
     return Computation(
         result(input.shape, output.dtype), lambda plan, out: mapped(plan, plan[input], stage, out)
     )

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.errors import UnsupportedError, require
+from qdsp.errors import QdspTypeError, UnsupportedError, require
+from qdsp.kernels.tensor_index import add_index
 from qdsp.native.arguments import Buffer
-from qdsp.ops.checks import as_axis, check_range, check_rank, check_type, constant
-from qdsp.ops.definition import Computation, Data, Ints, operator
-from qdsp.ops.executorch.geometry import pair
+from qdsp.ops.checks import as_axis, broadcast_shape, check_range, check_rank, check_type
+from qdsp.ops.definition import Computation, Data, operator
 from qdsp.planner import layout
-from qdsp.planner.expressions import check_size, result, scalar
+from qdsp.planner.expressions import check_size, converted, expanded, result
 from qdsp.planner.plan import Plan
 from qdsp.tensor import Array, Tensor
 
@@ -38,20 +38,71 @@ def _index_select(input: Data, dim: int, index: Data) -> Computation:
     return _taken(input, as_axis("dim", dim, input.ndim), index)
 
 
+class TensorIndex:
+    """input[indices], as NumPy's advanced indexing. None in `indices` stands for a whole axis.
+
+    The input is seen as a table: the indexed axes choose a row, and the other axes lie along it.
+    """
+
+    def __init__(self, input: Tensor, indices: Any) -> None:
+        items = indices if isinstance(indices, tuple) else ()
+        self._indices = {axis: item for axis, item in enumerate(items) if item is not None}
+        if {type(item) for item in self._indices.values()} != {Tensor}:
+            raise QdspTypeError(f"indices is {indices!r:.80}; give a list of tensors")
+        axes, self._sizes = list(self._indices), input.shape
+        require(
+            axes[-1] < input.ndim,
+            f"it indexes axis {axes[-1]} of {input.shape}; give fewer indices",
+        )
+        for axis, index in self._indices.items():
+            if index.dtype.name in ("bool", "uint8"):
+                raise UnsupportedError("qdsp does not index by a mask; use torch.where")
+            check_type("indices", index, "int32", "int64")
+            size = input.shape[axis]
+            require(size or not index.size, f"it indexes the empty axis {axis}; give no indices")
+            if index.value is not None:
+                check_range("indices", index.value, -size, size - 1)
+        self._shape = broadcast_shape(**{f"index {k}": x for k, x in self._indices.items()})
+        others = [axis for axis in range(input.ndim) if axis not in axes]
+        self._order, self.row_count = axes + others, math.prod(input.shape[k] for k in axes)
+        # The axes of the indices replace the indexed ones if those are adjacent, else come first.
+        self._first = axes[0] if axes[-1] - axes[0] < len(axes) else 0
+        row = [input.shape[axis] for axis in others]
+        self.result = result((*row[: self._first], *self._shape, *row[self._first :]), input.dtype)
+        check_size(self._shape, np.int64)
+
+    def as_table(self, input: Array) -> Array:
+        return input.transpose(self._order)
+
+    def as_rows(self, result: Array) -> Array:
+        count = len(self._shape)
+        return np.moveaxis(result, range(self._first, self._first + count), range(count))
+
+    def positions(self, plan: Plan) -> Buffer:
+        """The numbers of the chosen rows."""
+        positions = plan.scratch(self._shape, np.int64)
+        layout.fill(plan, positions, 0)
+        for axis, index in self._indices.items():
+            size = self._sizes[axis]
+            fault = plan.event("index", f"give {-size} to {size - 1}, for axis {axis}")
+            values = expanded(plan, converted(plan, plan[index], np.int64), self._shape)
+            plan.call(add_index, values, size, fault, positions)
+        return positions
+
+
 @operator("aten::index", moves_only=True)
 def _index(input: Data, indices: Any) -> Computation:
-    """input[:, index]. The exporter also writes reflecting and replicating pads this way."""
-    items = indices if isinstance(indices, tuple) else ()
-    given = [(axis, item) for axis, item in enumerate(items) if item is not None]
-    if len(given) != 1 or not isinstance(given[0][1], Tensor):
-        raise UnsupportedError("qdsp indexes by one tensor at a time; index each axis in turn")
-    axis, index = given[0]
-    require(axis < input.ndim, f"it indexes axis {axis} of {input.shape}; give fewer indices")
-    if index.value is not None and index.dtype.name in ("int32", "int64"):
-        size = input.shape[axis]
-        check_range("indices", index.value, -size, size - 1)
-        index = Tensor(index.shape, index.dtype, value=np.asarray(index.value % max(size, 1)))
-    return _taken(input, axis, index)
+    """input[indices]. The exporter also writes reflecting and replicating pads this way."""
+    index = TensorIndex(input, indices)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        table = layout.rearranged(plan, plan[input], index.as_table)
+        table = table.reshape((index.row_count, input.size // index.row_count))
+        rows = plan.scratch(layout.shape_of(out.shape, index.as_rows), out.dtype)
+        layout.gather(plan, table, index.positions(plan), rows)
+        layout.copy(plan, rows, out, into=index.as_rows)
+
+    return Computation(index.result, emit)
 
 
 @operator("aten::upsample_nearest2d", moves_only=True)
@@ -82,56 +133,3 @@ def _upsample_nearest(
         layout.take(plan, planes, 1, np.add.outer(rows * width, columns), out)
 
     return Computation(result((*input.shape[:2], *output.shape[2:]), input.dtype), emit)
-
-
-@operator("transposed_im2row", moves_only=True)
-def _transposed_im2row(
-    input: Data,
-    kernel_size: Ints,
-    dilation: Ints,
-    padding: Ints,
-    stride: Ints,
-    output_padding: Ints,
-    in_zero_point: Tensor,
-    channel_last: bool = False,
-) -> Computation:
-    """What each output of a transposed convolution reads, as a row for a linear layer."""
-    require(input.ndim in (3, 4) and input.size, f"input has shape {input.shape}; give an image")
-    batch, *space = input.shape
-    channels = space.pop(-1 if channel_last else 0)
-    sizes = (1, *space)[-2:]
-    kernel, gaps = pair("kernel_size", kernel_size, 1), pair("dilation", dilation, 1)
-    steps, pads = pair("stride", stride, 1), pair("padding", padding, 0)
-    extra = pair("output_padding", output_padding, 0)
-    counts = [
-        (sizes[k] - 1) * steps[k] - 2 * pads[k] + gaps[k] * (kernel[k] - 1) + extra[k] + 1
-        for k in (0, 1)
-    ]
-    check_size((*counts, *kernel), np.int64)
-    require(in_zero_point.size == 1, f"in_zero_point has {in_zero_point.size} values; give one")
-    filler = scalar("in_zero_point", constant("in_zero_point", in_zero_point).item(), input.dtype)
-    cells, positions, taps = math.prod(sizes), math.prod(counts), math.prod(kernel)
-
-    def sources(k: int) -> Array:
-        """[output, tap]: the cell that it reads along an axis, or -1 if it falls on none."""
-        spread = np.arange(counts[k])[:, None] + pads[k] - gaps[k] * np.arange(kernel[k])[::-1]
-        cell, between = np.divmod(spread, steps[k])
-        return np.where((between == 0) & (cell >= 0) & (cell < sizes[k]), cell, -1)
-
-    def emit(plan: Plan, out: Buffer) -> None:
-        row, column = sources(0)[:, None, :, None], sources(1)[None, :, None, :]
-        # One more cell than the image has holds the zero point.
-        table = plan.scratch((cells + 1, batch, channels), input.dtype)
-        layout.fill(plan, table, filler)
-        x = plan[input].reshape(
-            (batch, *((cells, channels) if channel_last else (channels, cells)))
-        )
-        order = (1, 0, 2) if channel_last else (2, 0, 1)
-        layout.copy(plan, x, table, lambda a: a.transpose(order), into=lambda a: a[:cells])
-        patches = plan.scratch((positions, taps, batch, channels), input.dtype)
-        indices = np.where((row < 0) | (column < 0), cells, row * sizes[1] + column)
-        layout.gather(plan, table, indices, patches)
-        axes = (2, 0, 1, 3) if channel_last else (2, 0, 3, 1)
-        layout.copy(plan, patches, out, lambda array: array.transpose(axes))
-
-    return Computation(result((batch, positions, taps * channels), input.dtype), emit)

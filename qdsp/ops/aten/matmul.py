@@ -1,6 +1,7 @@
-"""Matrix products of floats. Each sum runs in order from 0, and a bias is added last."""
+"""Matrix products of floats. Each sum runs in order."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from qdsp.arith.steps import Add, Multiply
@@ -29,6 +30,19 @@ def linear_sums(plan: Plan, x: Operand, weight: Operand, out: Buffer | None = No
     out = out or plan.scratch((*x.shape[:-1], weight.shape[0]), x.dtype)
     sums(plan, Convolution.linear(x, 0, weight, 0, None), x.dtype, (), out)
     return out
+
+
+def float_sums(
+    plan: Plan, product: Convolution, bias: Tensor | None, from_bias: bool, out: Buffer
+) -> None:
+    """out = product + bias, channel-last. The sums start from the bias, or get it last."""
+    dtype, biases = product.x.dtype, None if bias is None else working(plan, bias)
+    if biases is None or from_bias:
+        sums(plan, replace(product, bias=biases), dtype, (), out)
+        return
+    totals = plan.scratch(product.shape, dtype)
+    sums(plan, product, dtype, (), totals)
+    joined(plan, totals, Add(), biases, out)
 
 
 def _transposed(plan: Plan, matrices: Tensor) -> Any:
@@ -79,9 +93,18 @@ def _addmm(bias: Data, input: Data, mat2: Data, beta: float, alpha: float) -> Co
     return Computation(output, emit)
 
 
-# `fully_connected` is Cadence's name for a linear of one row.
-@operator("aten::linear", "fully_connected")
-def _linear(input: Data, weight: Tensor, bias: Tensor | None) -> Computation:
+@operator("aten::linear")
+def _aten_linear(input: Data, weight: Tensor, bias: Tensor | None) -> Computation:
+    return _linear(input, weight, bias, from_bias=False)
+
+
+@operator("fully_connected")
+def _cadence_linear(input: Data, weight: Tensor, bias: Tensor | None) -> Computation:
+    """Cadence's exporter writes a linear layer of one row this way."""
+    return _linear(input, weight, bias, from_bias=True)
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None, from_bias: bool) -> Computation:
     check_floats(input, weight=weight, bias=bias)
     check_rank("input", input, "..., K")
     check_rank("weight", weight, "N, K")
@@ -91,7 +114,7 @@ def _linear(input: Data, weight: Tensor, bias: Tensor | None) -> Computation:
         check_shape("bias", bias, weight.shape[:1], "one value per row of weight")
 
     def emit(plan: Plan, out: Buffer) -> None:
-        product = linear_sums(plan, working(plan, input), working(plan, weight))
-        joined(plan, product, Add(), 0 if bias is None else working(plan, bias), out)
+        product = Convolution.linear(working(plan, input), 0, working(plan, weight), 0, None)
+        float_sums(plan, product, bias, from_bias, out)
 
     return Computation(result((*leading, weight.shape[0]), input.dtype), emit)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from qdsp.errors import QdspTypeError, require
 from qdsp.native.arguments import Buffer
@@ -56,6 +57,11 @@ def _reshape(input: Data, *settings: Any, output: Tensor) -> Computation:
     return _viewed(input, lambda array: array.reshape(output.shape))
 
 
+@operator("idma_copy", "idma_load", "idma_store", "idma_wait", moves_only=True)
+def _dma_transfer(src: Data, *channel_settings: Any) -> Computation:
+    return _viewed(src, lambda array: array)
+
+
 @_moves("permute_copy")
 def _permute(input: Data, dims: Ints) -> Computation:
     axes = [as_axis("dims", dim, input.ndim) for dim in dims]
@@ -69,10 +75,23 @@ def _transpose(input: Data, dim0: int = 0, dim1: int = -1) -> Computation:
     return _viewed(input, lambda array: array.swapaxes(*axes) if input.ndim else array)
 
 
+def sliced(input: Tensor, dim: int, start: int | None, end: int | None, step: int) -> layout.View:
+    check_range("step", step, 1, 2**31)
+    return layout.along(_axis_of(input, dim), slice(start, end, step))
+
+
 @_moves("slice_copy", "_slice_copy_nop")
 def _slice(input: Data, dim: int, start: int | None, end: int | None, step: int) -> Computation:
-    check_range("step", step, 1, 2**31)
-    return _viewed(input, layout.along(_axis_of(input, dim), slice(start, end, step)))
+    return _viewed(input, sliced(input, dim, start, end, step))
+
+
+@_moves("unfold_copy")
+def _unfold(input: Data, dimension: int, size: int, step: int) -> Computation:
+    """Overlapping frames along an axis, with each frame's values on a new last axis."""
+    axis = _axis_of(input, dimension)
+    check_range("size", size, 1, input.shape[axis])
+    every = sliced(input, axis, None, None, step)
+    return _viewed(input, lambda array: every(sliding_window_view(array, size, axis)))
 
 
 @_moves("select_copy", "_select_copy_nop")

@@ -10,9 +10,10 @@ from qdsp.arith.float_math import Div, Greatest, Least
 from qdsp.arith.steps import Add, Multiply, Subtract
 from qdsp.errors import require
 from qdsp.kernels.reduce import find_maxima
+from qdsp.kernels.scan import cumulative_sum
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import as_axis, check_type
-from qdsp.ops.definition import Computation, Data, Ints, operator
+from qdsp.ops.definition import Computation, Data, Ints, Operator, operator
 from qdsp.planner.expressions import (
     FLOATS,
     NUMBERS,
@@ -56,6 +57,8 @@ def _reduction(
 
 def mean_of(plan: Plan, rows: Operand, out: Buffer | None = None) -> Any:
     total = folded(plan, rows, Add(), 0, working_type(plan, rows.dtype))
+    if plan.rules.method == "nnlib" and rows.shape[0]:
+        return joined(plan, total, Multiply(), 1 / total.dtype.type(rows.shape[0]), out)
     return joined(plan, total, Div(), rows.shape[0], out)
 
 
@@ -122,31 +125,61 @@ def _any(input: Data, dim: Ints | None, keepdim: bool = False) -> Computation:
     return _reduction(input, dim, keepdim, bool, emit)
 
 
-@operator("aten::argmax")
-def _argmax(input: Data, dim: Ints | None, keepdim: bool) -> Computation:
+def _position(input: Tensor, dim: Ints | None, keepdim: bool, largest: bool) -> Computation:
+    """Of equal values, the first wins."""
     check_type("input", input, *NUMBERS)
     _check_not_empty(input)
 
     def emit(plan: Plan, rows: Operand, out: Buffer) -> None:
+        if not largest:
+            # Both reverse the order of values, and -1 - x cannot overflow as -x can.
+            join = Multiply() if rows.dtype.kind == "f" else Subtract()
+            rows = joined(plan, np.array(-1).astype(rows.dtype), join, rows)
         maxima = plan.scratch(out.shape, rows.dtype)
         plan.call(find_maxima, rows, np.arange(rows.shape[0]), maxima, out)
 
     return _reduction(input, dim, keepdim, np.int64, emit)
 
 
-@operator("aten::max")
-def _max(input: Data, dim: int | None, keepdim: bool = False) -> Computation:
-    """Along an axis it gives the indices too."""
-    values = _amax.define(input, () if dim is None else (dim,), keepdim)
-    if dim is None:
-        return values
-    indices = _argmax.define(input, (dim,), keepdim)
+def _define_extreme(name: str, of_values: Operator) -> None:
+    @operator(f"aten::arg{name}")
+    def _index(input: Data, dim: Ints | None, keepdim: bool) -> Computation:
+        return _position(input, dim, keepdim, name == "max")
 
-    def emit(plan: Plan, out: Buffer, indices_out: Buffer) -> None:
-        values.emit(plan, out)
-        indices.emit(plan, indices_out)
+    @operator(f"aten::{name}")
+    def _both(input: Data, dim: int | None, keepdim: bool = False) -> Computation:
+        """Along an axis it gives the indices too."""
+        values = of_values.define(input, () if dim is None else (dim,), keepdim)
+        if dim is None:
+            return values
+        indices = _index.define(input, (dim,), keepdim)
 
-    return Computation(values.outputs + indices.outputs, emit)
+        def emit(plan: Plan, out: Buffer, indices_out: Buffer) -> None:
+            values.emit(plan, out)
+            indices.emit(plan, indices_out)
+
+        return Computation(values.outputs + indices.outputs, emit)
+
+
+_define_extreme("max", _amax)
+_define_extreme("min", _amin)
+
+
+@operator("aten::cumsum")
+def _cumulative_sum(input: Data, dim: int, dtype: Any, *, output: Tensor) -> Computation:
+    check_type("input", input, *NUMBERS_OR_BOOL)
+    check_type("its output", output, *(FLOATS if input.dtype.kind == "f" else NUMBERS))
+    axis, shape = as_axis("dim", dim, input.ndim), input.shape or (1,)
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        x = converted(plan, plan[input], working_type(plan, out.dtype))
+        totals = plan.scratch(x.shape, x.dtype)
+        # Starting from -0.0 leaves the first value as it is.
+        start, inner = x.dtype.type(-0.0), math.prod(shape[axis + 1 :])
+        plan.call(cumulative_sum, x, start, shape[axis], inner, totals)
+        mapped(plan, totals, (), out)
+
+    return Computation(result(input.shape, output.dtype), emit)
 
 
 @operator("aten::var")

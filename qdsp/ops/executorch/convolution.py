@@ -11,7 +11,7 @@ from qdsp.ops.checks import check_range, check_rank, check_scale, check_zero_poi
 from qdsp.ops.definition import Computation, Data, Ints, Operator, operator
 from qdsp.ops.direct import run
 from qdsp.ops.direct.binding import public
-from qdsp.ops.executorch.geometry import window_over
+from qdsp.ops.executorch.geometry import along_width, window_over
 from qdsp.ops.executorch.linear import bias_values, check_operands
 from qdsp.ops.executorch.quantization import check_quantization
 from qdsp.planner.accumulate import accumulate
@@ -28,6 +28,8 @@ _LAYOUTS: dict[str, tuple[str, str, View]] = {
     "nlc": ("B, L, C", "O, K, I", lambda array: array[:, None]),
     "ncl": ("B, C, L", "O, I, K", lambda array: array.transpose(0, 2, 1)[:, None]),
 }
+# The largest scale that a Q31 multiplier holds without a shift.
+_BELOW_ONE = Scale.from_fixed(2**31 - 1, 0)
 
 
 def _public(name: str) -> Any:
@@ -70,9 +72,7 @@ def _public(name: str) -> Any:
 
 
 def _define(name: str) -> Operator:
-    layout = name.rpartition("_")[2]
-    input_axes, weight_axes, channel_last = _LAYOUTS[layout]
-    channel_first = layout.startswith("nc")
+    channel_first = name.endswith(("nchw", "ncl"))
 
     @operator(name)
     def define(
@@ -93,8 +93,12 @@ def _define(name: str) -> Operator:
         offset: Any = None,
     ) -> Computation:
         check_operands("input", input, "weight", weight)
-        check_rank("input", input, input_axes)
-        image, weight_view = shape_of(input.shape, channel_last), channel_last
+        layout = _layout_of(name, input, weight)
+        input_axes, weight_axes, channel_last = _LAYOUTS[layout]
+        unbatched = input.ndim == 3 and layout in ("nchw", "nhwc")
+        batched = Tensor((1, *input.shape), input.dtype) if unbatched else input
+        check_rank("input", batched, input_axes)
+        image, weight_view = shape_of(batched.shape, channel_last), channel_last
         if layout == "nhwc" and weight.ndim == 3 and groups == image[3]:
             weight_view = _outputs_first
         else:
@@ -106,9 +110,11 @@ def _define(name: str) -> Operator:
             f"weight has shape {weight.shape}; with {image[3]} input channels and {groups=}, give "
             f"[{weight_axes}] where I * groups is {image[3]} and groups divides O",
         )
-        if input.ndim == 3:
-            stride, dilation = _along_width("stride", stride), _along_width("dilation", dilation)
-            padding = _along_width("padding", padding, neutral=0)
+        if batched.ndim == 3:
+            if "conv2d" in name:
+                require(not any(padding[:-1]), f"padding is {list(padding)}; pad only the width")
+            stride, dilation = along_width("stride", stride), along_width("dilation", dilation)
+            padding = along_width("padding", padding, neutral=0)
         window = window_over(image, (height, width), stride, padding, dilation)
         biases = bias_values(bias, outputs)
         check_zero_point("input_zero_point", input_zero_point, input.dtype)
@@ -117,29 +123,34 @@ def _define(name: str) -> Operator:
         check_quantization("out_", out_scale, out_zero_point, input.dtype)
 
         def emit(plan: Plan, out: Buffer) -> None:
-            x, w = rearranged(plan, plan[input], channel_last), plan[weight]
-            w = rearranged(plan, w, weight_view)
-            if "signed_bytes" in plan.rules.quirks:
+            quirks, out = plan.rules.quirks, out.reshape(shape)
+            x = rearranged(plan, plan[input].reshape(batched.shape), channel_last)
+            w = rearranged(plan, plan[weight], weight_view)
+            if "signed_bytes" in quirks:
                 x, w, out = (array.view(np.int8).reshape(array.shape) for array in (x, w, out))
             w_zero = 0 if "weight_zero_point" in plan.rules.ignored else weight_zero_point
+            if "bias_only" in quirks:
+                w, w_zero = np.zeros(w.shape, w.dtype), 0
             product = Convolution(
                 x, input_zero_point, w, w_zero, biases, window, channel_major=channel_first
             )
-            to = Rescale.to(out.dtype, Scale(bias_scale, divisor=out_scale), out_zero_point)
+            scale = _BELOW_ONE if "scale_below_one" in quirks else Scale(bias_scale, 1.0, out_scale)
             with channel_last_result(plan, out, channel_first) as result:
-                accumulate(plan, product, to, result)
+                accumulate(plan, product, Rescale.to(out.dtype, scale, out_zero_point), result)
 
-        space = window.out[4 - input.ndim :]
+        space = window.out[4 - batched.ndim :]
         shape = (image[0], outputs, *space) if channel_first else (image[0], *space, outputs)
-        return Computation(Tensor(shape, input.dtype), emit)
+        return Computation(Tensor(shape[unbatched:], input.dtype), emit)
 
     return define
 
 
-def _along_width(name: str, values: Ints, neutral: int = 1) -> Ints:
-    """The 1-D operators use only the last entry of a list."""
-    require(len(values) in (1, 2), f"{name} is {list(values)}; give one value")
-    return neutral, values[-1]
+def _layout_of(name: str, input: Tensor, weight: Tensor) -> str:
+    """As upstream, a 2-D operator convolves in 1-D if its input and its weight have three axes."""
+    layout = name.rpartition("_")[2]
+    if input.ndim == weight.ndim == 3:
+        return {"nchw": "ncl", "nhwc": "nlc"}.get(layout, layout)
+    return layout
 
 
 def _outputs_first(weight: Array) -> Array:
@@ -153,3 +164,4 @@ quantized_conv1d_ncl = _public("quantized_conv1d_ncl")
 quantized_conv1d_nlc = _public("quantized_conv1d_nlc")
 quantized_depthwise_conv1d_ncl = _public("quantized_depthwise_conv1d_ncl")
 quantized_depthwise_conv1d_nlc = _public("quantized_depthwise_conv1d_nlc")
+_define("quantized_conv2d_depthwise_nhwc")

@@ -14,6 +14,7 @@ from qdsp.ops.direct import run
 from qdsp.ops.direct.binding import public
 from qdsp.ops.executorch.linear import rescale_by
 from qdsp.ops.executorch.quantization import check_quantization, quantize_to
+from qdsp.planner.expressions import expanded, scalar
 from qdsp.planner.layout import broadcast
 from qdsp.planner.plan import Plan
 from qdsp.planner.requantize import combine_and_rescale, dequantize_stage, rescale
@@ -44,9 +45,26 @@ def _binary(name: str, join: Any, verb: str) -> Any:
             rules = plan.rules
             left = broadcast(plan, plan[X], shape), dequantize_stage(rules, X_scale, X_zero_point)
             right = broadcast(plan, plan[Y], shape), dequantize_stage(rules, Y_scale, Y_zero_point)
-            combine_and_rescale(plan, left, right, join, rules.float_type, to, out)
+            slopes = (X_scale / out_scale, Y_scale / out_scale) if type(join) is Add else None
+            combine_and_rescale(plan, left, right, join, rules.float_type, to, out, slopes)
 
         return Computation(Tensor(shape, X.dtype), emit)
+
+    @operator(f"{name}_Scalar")
+    def with_number(
+        X: Data, X_scale: float, X_zero_point: int, Y: float, out_scale: float, out_zero_point: int
+    ) -> Computation:
+        check_type("X", X, *BYTES)
+        check_quantization("X_", X_scale, X_zero_point, X.dtype)
+        to = quantize_to("out_", out_scale, out_zero_point, X.dtype)
+
+        def emit(plan: Plan, out: Buffer) -> None:
+            real = plan.rules.float_type
+            left = plan[X], dequantize_stage(plan.rules, X_scale, X_zero_point)
+            right = expanded(plan, scalar("Y", Y, real), X.shape), ()
+            combine_and_rescale(plan, left, right, join, real, to, out)
+
+        return Computation(Tensor(X.shape, X.dtype), emit)
 
     def function(
         X: ArrayLike,

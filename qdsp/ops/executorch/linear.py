@@ -201,7 +201,10 @@ def _matmul(
 
     def emit(plan: Plan, out: Buffer) -> None:
         left, right = plan[X].reshape((count, rows, depth)), plan[Y].reshape((count, *matrix))
-        right = right if transposed else transposed_operand(plan, right, 0, 2, 1)
+        if not transposed:
+            if "transpose_by_x_shape" in plan.rules.quirks:
+                right = right.reshape((count, columns, depth))
+            right = transposed_operand(plan, right, 0, 2, 1).reshape((count, columns, depth))
         for item in range(count):
             product = Convolution.linear(left[item], X_zero_point, right[item], Y_zero_point, None)
             accumulate(plan, product, to, out.reshape((count, rows, columns))[item])

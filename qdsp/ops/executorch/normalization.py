@@ -114,7 +114,8 @@ def quantized_softmax(
 ) -> Array:
     """Softmax of an int8, uint8 or int16 input over its last axis. Both scales are required.
 
-    With `mask_type` 1, row r keeps columns 0 to pos[0] + r. As upstream, `mask` is unused.
+    With `mask_type` 1, row r keeps columns 0 to pos[0] + r; an empty `pos` masks nothing. As
+    upstream, `mask` is unused.
     """
     scaling = (in_scale, in_zero_point, out_scale, out_zero_point)
     return run(_softmax, (input, mask, dim, mask_type, pos, *scaling), backend, out)
@@ -138,8 +139,8 @@ def _softmax(
         as_axis("dim", dim, input.ndim) == input.ndim - 1, f"dim is {dim}; give -1, the last axis"
     )
     check_range("mask_type", mask_type, 0, 1)
-    causal = pos if mask_type else None
-    require(not mask_type or (pos and pos.size), "pos is empty; with mask_type 1, give a position")
+    require(not mask_type or pos, "pos is missing; with mask_type 1, give a position")
+    causal = pos if mask_type and pos and pos.size else None
     if causal:
         check_type("pos", causal, "int64", "int32", "int16")
     check_quantization("in_", in_scale, in_zero_point, input.dtype)

@@ -76,10 +76,13 @@ def _quantize(
 ) -> Computation:
     check_type("input", input, "float32")
     result = _result(input, "dtype", dtype, QUANTIZED_TYPES)
-    to = quantize_to("", scale, zero_point, result.dtype)
+    intended = quantize_to("", scale, zero_point, result.dtype)
 
     def emit(plan: Plan, out: Buffer) -> None:
         x, out, paired = plan[input].ravel(), out.ravel(), _paired(plan.rules.precision, input)
+        to = intended
+        if "as_int16" in plan.rules.quirks:
+            out, to = _as_int16(out), Rescale.to(np.int16, to.scale, zero_point)
         if paired:
             rescale(plan, x[:paired], to, out[:paired])
         if paired < input.size:
@@ -87,6 +90,11 @@ def _quantize(
             rescale(plan, x[paired:], to, out[paired:], rules=rules)
 
     return Computation(result, emit)
+
+
+def _as_int16(x: Any) -> Any:
+    """As many int16 items as flat `x` has items, from the start of its memory."""
+    return x.view(np.int16)[: x.size]
 
 
 def _paired(precision: str, tensor: Tensor) -> int:
@@ -113,6 +121,14 @@ def dequantize_per_tensor(
     return run(_dequantize, (input, scale, zero_point, quant_min, quant_max, dtype), backend, out)
 
 
+def _to_real(plan: Plan, dtype: Any, scale: float, zero_point: int) -> Stage:
+    if dtype != np.int32:
+        return dequantize_stage(plan.rules, scale, zero_point)
+    # The difference needs 33 bits.
+    subtract = AddBias(PerChannel(-zero_point, np.int64), False, plan.event("difference"))
+    return Cast(np.int64(0)), subtract, Dequantize(np.int64(0), plan.rules.float_type(scale))
+
+
 @operator("dequantize_per_tensor")
 def _dequantize(
     input: Data,
@@ -126,21 +142,14 @@ def _dequantize(
     stated = input.dtype if dtype is None else as_dtype("dtype", dtype, *QUANTIZED_TYPES, "float32")
     check_quantization("", scale, zero_point, input.dtype)
 
-    def int32_stage(plan: Plan) -> Stage:
-        # The difference needs 33 bits.
-        subtract = AddBias(PerChannel(-zero_point, np.int64), False, plan.event("difference"))
-        return Cast(np.int64(0)), subtract, Dequantize(np.int64(0), plan.rules.float_type(scale))
-
     def emit(plan: Plan, out: Buffer) -> None:
         x, out, rules = plan[input].ravel(), out.ravel(), plan.rules
-        if input.dtype != np.int32:
-            plan.map(x, dequantize_stage(rules, scale, zero_point), out)
-            return
+        x = _as_int16(x) if "as_int16" in rules.quirks else x
         paired = 0
-        if rules.precision == "paired_float32":
+        if x.dtype == np.int32 and rules.precision == "paired_float32":
             paired = _paired(rules.precision, input)
             plan.map(x, (Dequantize(np.float32(zero_point), np.float32(scale)),), out[:paired])
-        plan.map(x[paired:], int32_stage(plan), out[paired:])
+        plan.map(x[paired:], _to_real(plan, x.dtype, scale, zero_point), out[paired:])
 
     warning = f"dtype is {stated}, but the type of input, {input.dtype}, decides"
     warnings = [] if stated == input.dtype else [warning]
@@ -159,10 +168,11 @@ def requantize(
     backend: BackendLike = None,
     out: Array | None = None,
 ) -> Array:
-    """Dequantize and quantize again, between any two of int8, uint8, int16 and uint16.
+    """Dequantize and quantize again, between any two of int8, uint8, int16, uint16 and int32.
 
     `out_dtype` is by default that of `out`, else int8. If any parameter is an array, both scales
-    are float32, as in upstream's default overload.
+    are float32, as in upstream's default overload. Upstream has no int32 form: here it is
+    `dequantize_per_tensor` and then `quantize_per_tensor`, so a value passes through float32.
     """
     args = (input, in_scale, in_zero_point, out_scale, out_zero_point, _or_type_of(out, out_dtype))
     return run(_requantize, args, backend, out)
@@ -179,8 +189,8 @@ def _requantize(
     *,
     overload: str,
 ) -> Computation:
-    check_type("input", input, *NARROW_TYPES)
-    result = _result(input, "out_dtype", out_dtype, NARROW_TYPES)
+    check_type("input", input, *QUANTIZED_TYPES)
+    result = _result(input, "out_dtype", out_dtype, QUANTIZED_TYPES)
     check_quantization("in_", in_scale, in_zero_point, input.dtype)
     check_scale("out_scale", out_scale)
     if overload != "per_tensor":
@@ -188,7 +198,7 @@ def _requantize(
     to = quantize_to("out_", out_scale, out_zero_point, result.dtype)
 
     def emit(plan: Plan, out: Buffer) -> None:
-        before = dequantize_stage(plan.rules, in_scale, in_zero_point)
+        before = _to_real(plan, input.dtype, in_scale, in_zero_point)
         rescale(plan, plan[input], to, out, before=before, dtype=plan.rules.float_type)
 
     return Computation(result, emit)

@@ -1,0 +1,139 @@
+"""Mixed precision: int8 weights and biases, each with one scale, and float32 activations.
+
+Upstream has no C++ for these. They follow its Python definitions: dequantize the weight and the
+bias, sum the products in order from 0, and add the bias.
+"""
+
+from typing import Any
+
+from qdsp.arith.float_math import Sigmoid, Tanh
+from qdsp.arith.steps import Add, Multiply, Subtract
+from qdsp.errors import require
+from qdsp.native.arguments import Buffer
+from qdsp.ops.aten.matmul import linear_sums
+from qdsp.ops.checks import check_rank, check_scale, check_shape, check_type
+from qdsp.ops.definition import Computation, Data, operator
+from qdsp.ops.executorch.geometry import window_over
+from qdsp.planner import layout
+from qdsp.planner.accumulate import sums
+from qdsp.planner.convolution import Convolution
+from qdsp.planner.expressions import joined, mapped, result, scalar, working
+from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import dequantize_stage
+from qdsp.tensor import Shape, Tensor
+
+
+class _Weights:
+    """A checked int8 tensor and its scale."""
+
+    def __init__(self, name: str, tensor: Tensor, shape: Shape, scale: float) -> None:
+        check_type(name, tensor, "int8")
+        check_shape(name, tensor, shape, "to go with the other arguments")
+        check_scale(f"the scale of {name}", scale)
+        self._tensor, self._scale = tensor, scale
+
+    def real(self, plan: Plan) -> Any:
+        x, stage = plan[self._tensor], dequantize_stage(plan.rules, self._scale, 0)
+        return mapped(plan, x, stage, plan.derived(x, x.shape, plan.rules.float_type))
+
+
+def _dense(plan: Plan, x: Any, weight: _Weights, bias: _Weights, out: Buffer | None = None) -> Any:
+    return joined(plan, linear_sums(plan, x, weight.real(plan)), Add(), bias.real(plan), out)
+
+
+@operator("quantized_w8a32_linear")
+def _linear(
+    input: Data, weight: Tensor, w_scale: float, bias: Tensor, b_scale: float
+) -> Computation:
+    check_type("input", input, "float32")
+    check_rank("input", input, "..., K")
+    check_rank("weight", weight, "N, K")
+    outputs = weight.shape[0]
+    weights = _Weights("weight", weight, (outputs, input.shape[-1]), w_scale)
+    biases = _Weights("bias", bias, (outputs,), b_scale)
+    return Computation(
+        result((*input.shape[:-1], outputs), input.dtype),
+        lambda plan, out: _dense(plan, working(plan, input), weights, biases, out),
+    )
+
+
+@operator("quantized_w8a32_conv")
+def _conv(input: Data, weight: Tensor, w_scale: float, bias: Tensor, b_scale: float) -> Computation:
+    """A 1-D convolution without padding, from a channel-last input to a channel-first result."""
+    check_type("input", input, "float32")
+    check_rank("input", input, "B, L, C")
+    check_rank("weight", weight, "taps, O, C")
+    (batch, length, channels), (taps, outputs, _) = input.shape, weight.shape
+    require(weight.size, f"weight has shape {weight.shape}; give one with no empty axis")
+    weights = _Weights("weight", weight, (taps, outputs, channels), w_scale)
+    biases = _Weights("bias", bias, (outputs,), b_scale)
+    image = (batch, 1, length, channels)
+    window = window_over(image, (1, taps), (1,), (0,), (1,))
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        x, w = (
+            working(plan, input).reshape(image),
+            layout.transposed(plan, weights.real(plan), 1, 0, 2),
+        )
+        product = Convolution(x, 0, w.reshape((outputs, 1, taps, channels)), 0, None, window)
+        totals = plan.scratch((batch, window.out[1], outputs), x.dtype)
+        sums(plan, product, x.dtype, (), totals)
+        with layout.channel_last_result(plan, out, True) as results:
+            joined(plan, totals, Add(), biases.real(plan), results)
+
+    return Computation(result((batch, outputs, window.out[1]), input.dtype), emit)
+
+
+@operator("quantized_w8a32_gru")
+def _gru(
+    inputs: Data,
+    hidden: Data,
+    weights_inputs: Tensor,
+    w_i_scale: float,
+    weights_hidden: Tensor,
+    w_h_scale: float,
+    bias_inputs: Tensor,
+    b_scale: float,
+    bias_hidden: Tensor,
+    *,
+    output: Tensor,
+) -> Computation:
+    """One time step of one sample. The result holds the new state twice: as output and as state."""
+    for name, tensor in (("inputs", inputs), ("hidden", hidden)):
+        check_type(name, tensor, "float32")
+        require(
+            tensor.shape[-1:] == (tensor.size,),
+            f"{name} has shape {tensor.shape}; give one sample and one time step",
+        )
+    size, rows = hidden.size, 3 * hidden.size
+    require(
+        output.shape[:1] == (2,) and output.size == 2 * size,
+        f"its output has shape {output.shape}; give {(2, *hidden.shape)}",
+    )
+    of_inputs = (
+        _Weights("weights_inputs", weights_inputs, (rows, inputs.size), w_i_scale),
+        _Weights("bias_inputs", bias_inputs, (rows,), b_scale),
+    )
+    of_hidden = (
+        _Weights("weights_hidden", weights_hidden, (rows, size), w_h_scale),
+        _Weights("bias_hidden", bias_hidden, (rows,), b_scale),
+    )
+
+    def emit(plan: Plan, out: Buffer) -> None:
+        x, state = working(plan, inputs).ravel(), working(plan, hidden).ravel()
+        # The rows are for the reset gate, the update gate and the candidate state.
+        first = _dense(plan, x, *of_inputs).reshape((3, size))
+        second = _dense(plan, state, *of_hidden).reshape((3, size))
+        gates = mapped(plan, joined(plan, first[:2], Add(), second[:2]), (Sigmoid(),))
+        reset, update = gates[0], gates[1]
+        recalled = joined(plan, reset, Multiply(), second[2])
+        candidate = mapped(plan, joined(plan, first[2], Add(), recalled), (Tanh(),))
+        share = joined(plan, scalar("one", 1, x.dtype), Subtract(), update)
+        new, kept = (
+            joined(plan, share, Multiply(), candidate),
+            joined(plan, update, Multiply(), state),
+        )
+        halves = out.reshape((2, size))
+        layout.copy(plan, joined(plan, new, Add(), kept, halves[0]), halves[1])
+
+    return Computation(result(output.shape, hidden.dtype), emit)
