@@ -1,6 +1,5 @@
 """A front end joined to a model: the sizes that follow, and the sound that it is given."""
 
-import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -103,7 +102,7 @@ def join(
     if isinstance(found, Waveform):
         # A row is one sample, so the two mean the same.
         require(None in (step, hop), "the model takes samples; give step or hop, not both")
-        hop = hop if step is None else whole_number("step", step, 1, MOST_SAMPLES)
+        hop = step or hop
     elif has_state:
         require(hop in (None, rows), f"hop is {hop}; a model with state takes each row once")
     hop = whole_number("hop", (rows if has_state else 1) if hop is None else hop, 1, MOST_SAMPLES)
@@ -117,8 +116,7 @@ def _rows_in(tensor: Tensor, frontend: Frontend) -> int:
     """The input's last axis holds whole rows, or its last few axes together hold one."""
     sizes = list(accumulate((size for size in tensor.shape[::-1] if size != 1), mul)) or [1]
     require(
-        math.prod(tensor.shape)
-        and (sizes[0] % frontend.channels == 0 or frontend.channels in sizes),
+        tensor.size and (sizes[0] % frontend.channels == 0 or frontend.channels in sizes),
         f"the model's input has shape {tensor.shape}, which is not rows of the "
         f"{frontend.channels} features that {frontend.name} gives; give the front end that it was "
         "trained with",

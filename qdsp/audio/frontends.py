@@ -74,10 +74,14 @@ class Waveform(Frontend):
 
 def frontend_for(target: Tensor, given: Any, step: int | None, rate: int | None) -> Frontend:
     """`given` is the argument `frontend` of AudioPipeline."""
+    if step is not None:
+        step = whole_number("step", step, 1, MOST_SAMPLES)
     if rate is not None:
         rate = whole_number("sample_rate", rate, *SAMPLE_RATES)
     if isinstance(given, str) and given.lower() == "microwakeword":
-        given = MicroFrontend()
+        rate = rate or _DEFAULT_RATE
+        step_ms = round(1000 * step / rate) if step else MicroFrontend.window_step_ms
+        given = MicroFrontend(sample_rate=rate, window_step_ms=step_ms)
     if isinstance(given, MicroFrontend):
         return _micro(target, given, step, rate)
     if given is None:
@@ -131,7 +135,6 @@ def _preprocessor(target: Tensor, model: Model, step: int | None, rate: int) -> 
         # A model that frames the sound itself must get each sample once.
         frames_itself = any(layer.op == "CUSTOM:SignalFramer" for layer in model.layers)
         step = frame.size if frames_itself else min(rate // _STEPS_PER_SECOND, frame.size)
-    step = whole_number("step", step, 1, MOST_SAMPLES)
     return Preprocessor(model.name, rate, frame.size, step, row.size, target, model)
 
 

@@ -27,7 +27,8 @@ class AudioPipeline:
     model        a Model or its path, or a microWakeWord manifest, which also names the front end
     frontend     a preprocessor model or its path, a MicroFrontend, "microwakeword", or None for a
                  model that takes the samples themselves
-    step         samples between the rows of a preprocessor model; by default 20 ms
+    step         samples between rows: by default 20 ms for a preprocessor model, and 10 ms for
+                 "microwakeword"
     hop          rows between the windows of a model without state; by default 1. A model with
                  state gets consecutive groups of rows. With no front end, a row is one sample
     sample_rate  what a preprocessor model, or a model of samples, takes; by default 16000

@@ -12,6 +12,7 @@ import numpy as np
 
 from qdsp.audio.chain import Chain, join, open_model
 from qdsp.audio.clips import ClipSamples, files_under, summarized
+from qdsp.audio.frontends import Preprocessor, Waveform
 from qdsp.audio.sound import is_sound
 from qdsp.cli.messages import note, say
 from qdsp.cli.paths import check_writable
@@ -32,7 +33,7 @@ _TENSOR_SUFFIXES = (".npy", ".npz", ".bin", ".raw", ".pcm", ".csv", ".tsv", ".tx
 class Job:
     """What MODEL, INPUT and the flags that describe them stand for."""
 
-    def __init__(self, args: Namespace, backend: Backend) -> None:
+    def __init__(self, args: Namespace, backend: Backend | None) -> None:
         self._args, self._backend = args, backend
         options = {name: value for name in ("method", "data") if (value := vars(args).get(name))}
         self.model, self.manifest = open_model(args.model, **options)
@@ -105,7 +106,7 @@ class Job:
         return found
 
     def _read_sound(self) -> Samples:
-        samples, notes = ClipSamples(self.chain, self._backend), {}
+        samples, notes = ClipSamples(self.chain, self._backend or get_backend("reference")), {}
         with progress_bar("Reading sound") as progress:
             for done, (name, path) in enumerate(self._sound_files.items(), 1):
                 phrases: list[str] = []
@@ -120,14 +121,24 @@ class Job:
         self._clip_names, self._skipped = list(notes), len(self._sound_files) - len(notes)
         samples.report()
         arrays: Any = (samples,)
-        return Samples(arrays, tuple(summarized(notes)))
+        return Samples(arrays, (*summarized(notes), *self._frontend_notes()))
+
+    def _frontend_notes(self) -> Iterator[str]:
+        chain = self.chain
+        if isinstance(chain.frontend, Waveform):
+            yield (
+                f"With no --frontend, the model gets the samples themselves: {chain.rows:,} at a "
+                f"time, starting {chain.hop:,} apart (--hop)."
+            )
+        elif isinstance(chain.frontend, Preprocessor) and self._backend is None:
+            yield "The front end ran on reference alone. A device's may give other features."
 
 
 def open_job(
     args: Namespace, backend: Backend | None = None, *, outputs: Iterable[PathLike | None] = ()
 ) -> Job:
     """`backend` runs a preprocessor model. `outputs` are the files that the command will write."""
-    job = Job(args, backend or get_backend("reference"))
+    job = Job(args, backend)
     for path in outputs:
         if path is not None:
             job.check_writable(path)
@@ -141,7 +152,7 @@ def load_model(path: PathLike, **options: Any) -> Model:
 
 def with_skipped(count: int, status: int) -> int:
     if count:
-        say(f"error: {counted(count, 'clip')} could not be read, and the results leave that out")
+        say(f"error: {counted(count, 'clip')} could not be read, so the results are incomplete")
     return BAD_INPUT if count else status
 
 

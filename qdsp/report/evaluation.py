@@ -6,6 +6,7 @@ from itertools import takewhile
 from pathlib import PurePath
 
 from qdsp.analysis.evaluate.results import Clip, CurvePoint, Evaluation
+from qdsp.analysis.evaluate.task import listed
 from qdsp.report.sheet import Section, Sheet
 from qdsp.report.wording import percent
 from qdsp.text import counted
@@ -84,7 +85,8 @@ def _detection(found: Evaluation) -> Section:
         (backend, f"{misses:,} of {positives:,}", f"{accepts:,}", _rate(accepts, hours))
         for backend, misses, accepts in counts
     ]
-    line = f"False accepts are counted in {others}"
+    labels = list(dict.fromkeys(c.label for c in found.clips if c.label != found.positive))
+    line = f"False accepts are counted in {others}" + (f" ({listed(labels)})" if labels else "")
     if hours:
         line += f", {_duration(hours)} of sound"
     if hours and 0 in (found.false_accepts or ()):

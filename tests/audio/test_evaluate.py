@@ -226,3 +226,15 @@ def test_fuzzed_files_raise_only_qdsp_errors(tmp_path):
         with suppress(qdsp.QdspError):
             read += bool(reader(tmp_path / "fuzzed"))
     assert cases / 10 < read < cases
+
+
+def test_positive_must_be_a_label_or_the_models_own_word(tmp_path):
+    write(tmp_path / "clips/high/a.wav", beeps(HIGH, 1))
+    path, clips = manifest(tmp_path), tmp_path / "clips"
+    for positive in ("low_bep", None):
+        with pytest.raises(qdsp.QdspError, match=r"[Tt]he labels are high"):
+            qdsp.evaluate(path, clips, positive=positive)
+    for options in ({"positive": "low_beep"}, {"positive": "x", "classes": ["x"]}):
+        found = qdsp.evaluate(path, clips, **options)
+        assert found.false_accepts_per_hour == (0, 0)
+        assert "No clip is labelled" in found.notes[0]

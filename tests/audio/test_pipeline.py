@@ -204,7 +204,7 @@ def test_bad_sound_is_refused_by_name(tmp_path):
         ((1, 1960), "int8", {}, "not samples of sound; give its front end"),
         ((1, 49, 10), "float32", {}, "not samples of sound"),
         ((1, 40, 49), "int8", {"frontend": "microwakeword"}, "not rows of the 40 features"),
-        ((1, 40), "int8", {"frontend": "microwakeword", "step": 320}, "step is 320"),
+        ((1, 40), "int8", {"frontend": "microwakeword", "step": 330}, "step is 330"),
         ((1, 40), "int8", {"frontend": "microwakeword", "hop": 0}, "hop is 0"),
         ((1, 40), "int8", {"frontend": delaying(40, 1)}, "gives int16.*takes int8"),
         ((1, 40), "int8", {"frontend": 3}, "frontend is 3"),

@@ -34,7 +34,6 @@ _MOST_CLASSES = 2048
 def evaluate(
     subject: AudioPipeline | Model | PathLike,
     clips: PathLike,
-    /,
     *,
     backends: Sequence[BackendLike] = ("reference", "hifi"),
     positive: str | None = None,
@@ -63,9 +62,7 @@ def evaluate(
     found = [(path, task.label(label)) for path, label in found]
     labels = list(dict.fromkeys(label for _, label in found))
     if task.positive is not None and task.positive not in labels:
-        # Sound with no wake word in it is a fair test, but a misspelled label is not.
         notes.append(f"No clip is labelled {task.positive!r}; the labels are {listed(labels)}.")
-        warn(notes[-1], QdspWarning)
     # Another process may have another working folder.
     paths = (path if executor is None else path.absolute() for path, _ in found)
     for done, heard in enumerate(workers.map_items(listener, paths), 1):

@@ -83,7 +83,9 @@ def _split(text: str, separator: str) -> Rows:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and not (len(cells[0]) > 1 and _is_clip(cells[0].split()[0]))
+    return cells[0].startswith(("#", "```")) and not (
+        len(cells[0]) > 1 and _is_clip(cells[0].split()[0])
+    )
 
 
 def _rows_with_clips(rows: Rows) -> int:

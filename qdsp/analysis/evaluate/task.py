@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -16,6 +17,8 @@ from qdsp.text import counted
 
 _DEFAULT_THRESHOLD = 0.5
 _CURVE_POINTS = 100
+# Infinite outputs count as this, so that sums stay finite.
+_LARGEST_OUTPUT = 1e38
 # A detector that fires again within this time of a score above the threshold has fired once.
 _REST_SECONDS = 1.0
 _NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0*)?")
@@ -77,7 +80,21 @@ def task_for(
     if not isinstance(threshold, Real) or isinstance(threshold, bool):
         raise QdspTypeError(f"threshold is {threshold!r:.80}; give a number")
     require(math.isfinite(threshold), f"threshold is {threshold}; give a finite score")
-    names, positive = ((), positive) if output.size == 1 else (names, names[column])
+    if output.size > 1:
+        positive = names[column]
+    else:
+        # Sound without the word is a fair test, but a misspelled label is not.
+        known = [
+            *labels,
+            *names[: classes is not None],
+            *([manifest.wake_word] if manifest else []),
+        ]
+        require(
+            _key(positive) in map(_key, known),
+            f"positive is {positive!r}, and the labels are {listed(labels)}; give one of them or, "
+            "if no clip holds the word, give it as classes (--classes) too",
+        )
+        names = ()
     window = manifest.window if manifest else 1
     return Task(names, zero, divisor, positive, column, window, float(threshold))
 
@@ -120,7 +137,9 @@ def _class_number(label: str, classes: tuple[str, ...]) -> int | None:
 
 
 def _key(label: str) -> str:
-    return re.sub(r"[\s_]+", " ", label.strip().casefold())
+    """Equal for two spellings of one label."""
+    plain = unicodedata.normalize("NFKC", label).casefold()
+    return re.sub(r"[\s_]+", " ", plain).strip().removesuffix(".")
 
 
 def _unknown_class(what: str, classes: tuple[str, ...]) -> QdspValueError:
@@ -151,8 +170,8 @@ class Scorer:
     def add(self, outputs: Array) -> Array:
         """The scores as [invocation, class]. A detector has one, a moving average."""
         task = self._task
-        values = outputs.reshape(len(outputs), -1).astype(np.float32, copy=False).astype(float)
-        values = np.nan_to_num(values, posinf=1e38, neginf=-1e38) - task.zero
+        values = np.nan_to_num(outputs.reshape(len(outputs), -1).astype(float))
+        values = values.clip(-_LARGEST_OUTPUT, _LARGEST_OUTPUT) - task.zero
         if task.positive is None:
             self._sums += values.sum(axis=0)
             scores = values / task.divisor
