@@ -1,40 +1,62 @@
 """Opens a model file of any format, told apart by content."""
 
 import os
+from collections.abc import Sequence
 
-from qdsp.errors import FormatError, naming
+from qdsp.errors import FormatError, QdspTypeError, naming, require
 from qdsp.files import as_path, read_bytes
 from qdsp.formats.c_array import model_bytes
 from qdsp.formats.pte import read_pte
+from qdsp.formats.pte.bundle import is_bundle
 from qdsp.formats.tflite.reader import read_tflite
 from qdsp.limits import MAX_MODEL_BYTES
 from qdsp.model.model import Model
 
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 _IDENTIFIER = slice(4, 8)
 
 
-def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Model:
-    """A .pte or .tflite model from a path or from bytes, also one embedded in C source."""
-    if isinstance(source, bytes | bytearray | memoryview):
-        with naming("the model"):
-            return _parse(bytes(source), "model")
-    path = as_path(source)
-    data = read_bytes(path, MAX_MODEL_BYTES)
-    with naming(str(path)):
-        model = _parse(data, path.name)
-    model._path = str(path)
+def load(
+    source: Source, *, method: str | None = None, data: Source | Sequence[Source] | None = None
+) -> Model:
+    """A .tflite, .pte or .bpte model, from a path or from bytes, also one embedded in C source.
+
+    For an ExecuTorch program, `method` names the one to run (default: "forward", or the only
+    one), and `data` is the .ptd file, or a list of those, that holds its weights.
+    """
+    if not isinstance(method, str | None):
+        raise QdspTypeError(f"method is {method!r:.80}; give a name such as 'forward'")
+    others = list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
+    contents, path = _read(source)
+    weights = [_read(other) for other in others]
+    with naming(path or "the model"):
+        name = os.path.basename(path) if path else "model"
+        model = _parse(contents, name, method, [stored for stored, _ in weights])
+    options = {"method": method, "data": [where for _, where in weights]}
+    model._path, model._load_options = path, {k: v for k, v in options.items() if v}
     return model
 
 
-def _parse(data: bytes, name: str) -> Model:
+def _read(source: object) -> tuple[bytes, str | None]:
+    """The contents, and the path if there is one."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source), None
+    path = as_path(source)  # type: ignore[arg-type]
+    return read_bytes(path, MAX_MODEL_BYTES), str(path)
+
+
+def _parse(data: bytes, name: str, method: str | None, weights: list[bytes]) -> Model:
     if len(data) > MAX_MODEL_BYTES:
         raise FormatError(f"it has {len(data)} bytes, and the limit is {MAX_MODEL_BYTES}")
-    if not data[_IDENTIFIER].startswith((b"TFL3", b"ET")):
+    if not (data[_IDENTIFIER].startswith((b"TFL3", b"ET")) or is_bundle(data)):
         data = model_bytes(data) or data
     if data[_IDENTIFIER] == b"TFL3":
+        require(method is None and not weights, "it is a .tflite model; leave out method and data")
         return Model(read_tflite(data), name, {})
-    if data[_IDENTIFIER].startswith(b"ET"):
+    if data[_IDENTIFIER].startswith(b"ET") or is_bundle(data):
         # The reader is written for this revision's exporter, so its kernels are the default.
-        return Model(read_pte(data), name, {"revision": "2026-08"})
+        return Model(read_pte(data, method=method, data=weights), name, {"revision": "2026-08"})
+    if data[_IDENTIFIER] == b"FT01":
+        raise FormatError("it is a .ptd file of weights; give it as data= or --data, with its .pte")
     what = "a zip archive, such as a .pt2 or .npz" if data.startswith(b"PK") else "not a model"
     raise FormatError(f"it is {what if data else 'empty'}; give a .pte or .tflite file")
