@@ -56,7 +56,7 @@ def gain_table(strength: float, offset: float, gain_bits: int, input_bits: int) 
         base = _F(noise) / _F(2**input_bits) + _F(offset)
         with np.errstate(divide="ignore", over="ignore"):
             power = _F(np.float64(base) ** -np.float64(_F(strength)))
-            return int(min(_F(2**gain_bits) * power + _F(0.5), 32767))
+            return int(np.minimum(_F(2**gain_bits) * power + _F(0.5), 32767))
 
     table = [gain(0), gain(1)]
     for start in (2**bits for bits in range(1, 32)):

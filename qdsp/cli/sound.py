@@ -65,7 +65,7 @@ class Job:
         if self.is_sound:
             samples = self._read_sound()
         else:
-            text = {name: vars(self._args).get(name) for name in ("match", "radix")}
+            text: dict[str, Any] = {name: vars(self._args).get(name) for name in ("match", "radix")}
             samples = read_samples(self._args.input, self.model.inputs, **text)
         note(samples.notes)
         return samples

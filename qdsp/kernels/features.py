@@ -62,12 +62,12 @@ def find_peak(x: Array, forgetful: bool, forgotten: Array, peak: Array) -> None:
     """
     largest, wrapped = 0, 0
     for sample in x:
-        value = np.int64(sample)
+        value = int(sample)
         largest = max(largest, min(abs(value), 32767))
         if value > wrapped:
             wrapped = value
         elif -value > wrapped:
-            wrapped = np.int64(np.int16(-value))
+            wrapped = int(np.int16(-value))
     peak[0] = max(wrapped, 0) if forgetful else largest
     forgotten[0] += largest == 32767 and 0 < peak[0] < 16384
 

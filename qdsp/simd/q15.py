@@ -44,7 +44,8 @@ def multiply_add(_typing: Any, x: Any, x_factor: Any, y: Any, y_factor: Any) -> 
             sums = call_llvm(builder, "llvm.x86.avx2.pmadd.wd", _PAIRS, pairs, factors)
             return builder.add(sums, _PAIRS([1 << 14] * _PAIRS.count))
 
-        factors = shuffle(builder, *(repeat(builder, f, LANES) for f in args[1::2]), _BLEND)
+        x_factors, y_factors = (repeat(builder, factor, LANES) for factor in args[1::2])
+        factors = shuffle(builder, x_factors, y_factors, _BLEND)
         even = rounded_sums(args[0], shifted(builder.shl, args[2], 16))
         odd = rounded_sums(shifted(builder.lshr, args[0], 16), args[2])
         return shuffle(

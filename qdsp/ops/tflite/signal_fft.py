@@ -12,7 +12,7 @@ from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_range, check_rank, check_shape, check_type
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.planner.fft import fft_buffer, radices, real_fft
-from qdsp.planner.layout import copy
+from qdsp.planner.layout import View, copy
 from qdsp.planner.plan import Plan
 from qdsp.simd.vector import LANES
 from qdsp.tensor import Tensor
@@ -101,12 +101,17 @@ def _transform(x: Tensor, length: int, inverse: bool) -> Computation:
         padding = np.zeros((max(length - width, 0), LANES), x.dtype)
         for first in range(0, rows, LANES):
             block, lanes = slice(first, first + LANES), min(rows - first, LANES)
-            copy(plan, source[block], frames, into=lambda a, n=lanes: a[:width, :n].T)
+            copy(plan, source[block], frames, into=_frames(lanes, width))
             copy(plan, padding, frames[width:length])
             result = real_fft(plan, frames, spare, inverse)
-            copy(plan, result, target[block], lambda a, n=lanes: a[:out_width, :n].T)
+            copy(plan, result, target[block], _frames(lanes, out_width))
 
     return Computation(Tensor((*x.shape[:-1], out_width), x.dtype), emit)
+
+
+def _frames(count: int, width: int) -> View:
+    """The first lanes of an FFT's buffer, as rows."""
+    return lambda array: array[:width, :count].T
 
 
 @custom_operator("CUSTOM:SignalEnergy")
