@@ -64,8 +64,9 @@ def square_root(x: Data, shift: Data) -> Computation:
     check_shape("shift", shift, (), "a scalar")
 
     def emit(plan: Plan, out: Buffer) -> None:
-        checked = plan.scratch((1,), np.int32)
-        plan.map(plan[shift], (CountOutside(0, 31, plan.event("domain", _BAD_SHIFTS)),), checked)
+        # A notice, so that `check` does not blame a shift that SignalFftAutoScale never gives.
+        outside, checked = plan.event("notice", _BAD_SHIFTS), plan.scratch((1,), np.int32)
+        plan.map(plan[shift], (CountOutside(0, 31, outside),), checked)
         plan.call(features.square_root, plan[x], checked, out)
 
     return Computation(Tensor(x.shape, np.dtype(np.uint32)), emit)
