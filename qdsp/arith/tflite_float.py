@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qdsp.arith.stage import Position, step
-from qdsp.arith.steps import count_lanes
+from qdsp.arith.steps import clamp, count_lanes
 from qdsp.simd.math import c_exp, c_expm1, libm_function
 from qdsp.simd.vector import Vec, cast, floor, where
 
@@ -96,21 +96,13 @@ class Square(NamedTuple):
 
 @step
 class Truncate(NamedTuple):
-    """From a float to int64, toward zero. Counts the values not strictly between two ends.
-
-    As on x86, one too large for the instruction's `register` gives the most negative value of that.
-    """
+    """From a float to int64, toward zero and within two limits. NaN gives 0."""
 
     low: float
     high: float
-    register: float
-    counter: Any
 
-    def apply(self, x: Vec, at: Position) -> Vec:
-        wide = cast(x, np.float64)
-        count_lanes(self.counter, at, (wide <= self.low) | (wide >= self.high) | (x != x))
-        fits = (wide < self.register) & (wide > -self.register)
-        return cast(where(fits, wide, -self.register), np.int64)
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return cast(clamp(cast(where(x == x, x, 0.0), np.float64), self.low, self.high), np.int64)
 
 
 @step

@@ -14,7 +14,7 @@ from tests.tflite.draws import activation, any_shape, broadcast_from, scale_betw
 USE_C_LIBRARY = {"EXP", "LOG", "SIN", "COS", "ELU", "TANH", "LOGISTIC", "SOFTMAX", "LOG_SOFTMAX"}
 USE_C_LIBRARY |= {"UNIDIRECTIONAL_SEQUENCE_LSTM"}
 _SPECIAL = np.float32(
-    [0, -0.0, 0.5, -0.5, 1.5, 2.5, -9.5, 20, 1e-40, 3e38, np.inf, -np.inf, np.nan]
+    [0, -0.0, 0.5, -0.5, 1.5, 2.5, -9.5, 20, 300, -7e4, 3e9, 1e-40, 3e38, np.inf, -np.inf, np.nan]
 )
 
 
@@ -103,9 +103,7 @@ def binary(rng, name, dtype, out_dtype=None):
 
 
 def cast(rng, source, target):
-    x = Node(any_shape(rng, (0, 3)), source)
-    if source == "float32":
-        drawn(x, lambda rng: rng.uniform(-0.9 if target == "uint32" else -128, 127, x.shape))
+    x = with_specials(Node(any_shape(rng, (0, 3)), source))
     return Op("CAST", [x], [Node(x.shape, target)])
 
 

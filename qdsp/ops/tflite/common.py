@@ -21,10 +21,11 @@ ORDERED_TYPES = ("int8", "int16", "int32", "int64", "float32")
 
 
 def check_supported(name: str, tensor: Tensor, *types: str) -> None:
-    """Refuse the types of float-only, hybrid and uint8 models. The default is int8 or int16."""
+    """Refuse the types of hybrid, float16 and uint8 models. The default is int8 or int16."""
     types = types or ACTIVATION_TYPES
     if tensor.dtype.name not in types:
         fix = {"int16": "int8 throughout", "uint8": "int8 in place of uint8"}
+        fix["float16"] = "float32 or int8 in place of float16"
         raise UnsupportedError(
             f"{name} has type {tensor.dtype}, not {' or '.join(types)}; convert the model with "
             + fix.get(tensor.dtype.name, "full integer quantization")
