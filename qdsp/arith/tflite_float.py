@@ -9,41 +9,8 @@ import numpy as np
 
 from qdsp.arith.stage import Position, step
 from qdsp.arith.steps import clamp, count_lanes
-from qdsp.simd.math import c_exp, c_expm1, libm_function
+from qdsp.simd.math import c_exp, c_expm1
 from qdsp.simd.vector import Vec, cast, floor, where
-
-c_sin, c_cos, c_fmod = map(libm_function, ("sin", "cos", "fmod"))
-
-
-@step
-class Sin(NamedTuple):
-    def apply(self, x: Vec, _at: Position) -> Vec:
-        return c_sin((x,))
-
-
-@step
-class Cos(NamedTuple):
-    def apply(self, x: Vec, _at: Position) -> Vec:
-        return c_cos((x,))
-
-
-@step
-class Floor(NamedTuple):
-    def apply(self, x: Vec, _at: Position) -> Vec:
-        return floor(x)
-
-
-@step
-class Ceil(NamedTuple):
-    def apply(self, x: Vec, _at: Position) -> Vec:
-        return floor(x * -1.0) * -1.0
-
-
-@step
-class FloorMod(NamedTuple):
-    def apply(self, left: Vec, right: Vec) -> Vec:
-        rest = c_fmod((left, right))
-        return where((rest != 0.0) & ((rest < 0.0) ^ (right < 0.0)), rest + right, rest)
 
 
 @step

@@ -132,4 +132,4 @@ def test_fuzz_compressed_models(tmp_path):
     paths = [tmp_path / f"{number}.tflite" for number in range(len(files))]
     for path, data in zip(paths, files, strict=True):
         path.write_bytes(data)
-    assert_survives(paths)
+    assert_survives(paths, 150)

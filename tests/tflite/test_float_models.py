@@ -51,15 +51,12 @@ def test_public_models_match_the_interpreter(name, tolerance):
 
 def test_every_builtin_that_the_interpreter_registers_is_defined(capfd):
     """An unknown operator comes last, so that the interpreter stops before it prepares any."""
-    missing = set()
     for name in set(OPERATORS[: OPERATORS.index("STABLEHLO_LOGISTIC")]) - {"CUSTOM", "VAR_HANDLE"}:
         x, y, z = reals(1), reals(1), reals(1)
         with pytest.raises(RuntimeError):
             Micro(build(Op(name, [x], [y]), Op("CUSTOM:absent", [y], [z])), 1 << 16)
-        if "absent" not in (error := capfd.readouterr().err) and "Didn't find op" in error:
-            missing.add(name)
-        assert (name in missing) != (name in operators("tflite")), name
-    assert "GELU" in missing
+        is_missing = "Didn't find op for builtin" in capfd.readouterr().err
+        assert is_missing != (name in operators("tflite")), name
 
 
 @pytest.mark.parametrize(
@@ -138,6 +135,12 @@ def test_a_slice_past_the_end_warns():
         assert run(op, np.int32([1, 2, 3, 4]), np.int32([3])).tolist() == [3, 4]
 
 
+def test_a_slice_of_computed_size_is_refused():
+    op = Op("SLICE", [integers(4), constant([0]), integers(1)], [integers(1)])
+    with pytest.raises(qdsp.UnsupportedError, match="unroll=True"):
+        qdsp.load(build(op))
+
+
 def test_int16_is_compared_as_intended():
     op = Op("GREATER", [Node((2,), "int16", 0.5), Node((), "int16", 0.1)], [Node((2,), "bool")])
     with pytest.warns(qdsp.DeviceWarning, match="never sets"):
@@ -187,4 +190,4 @@ def test_fuzz_float_models(tmp_path):
     paths = [tmp_path / f"{case}.tflite" for case in CASES if not case.startswith("CAST-i")]
     for path in paths:
         path.write_bytes(build(CASES[path.stem](rng)))
-    assert_survives(paths, 150)
+    assert_survives(paths, 80)

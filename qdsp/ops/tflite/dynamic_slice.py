@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from qdsp.errors import require
+from qdsp.errors import UnsupportedError, require
 from qdsp.kernels.indexing import move_block
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops.checks import check_shape, check_type
+from qdsp.ops.checks import check_shape, check_type, integers
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.unquantized.common import check_kernel
 from qdsp.planner.control_flow import as_buffer
@@ -39,9 +39,20 @@ def _move(
     plan.call(move_block, whole.view(raw), block.view(raw), *shapes, where, writes, moved)
 
 
-def slice_at(x: Tensor, begin: Tensor, output: Tensor) -> Computation:
-    """SLICE with a computed `begin`. Its size is that of the declared output."""
+def slice_at(x: Tensor, begin: Tensor, size: Tensor, output: Tensor) -> Computation:
+    """SLICE with a computed `begin`."""
+    if size.value is None:
+        raise UnsupportedError(
+            "its size is computed as the model runs, and TFLite Micro never resizes a tensor; "
+            "convert the model with fixed shapes, and a Keras GRU or RNN with unroll=True"
+        )
     _check_block(x, output, begin)
+    sizes = integers("size", size).ravel().tolist()
+    require(
+        len(sizes) == x.ndim
+        and np.array_equal(np.where(np.less(sizes, 0), x.shape, sizes), output.shape),
+        f"size is {sizes!r:.80}; give the shape of the output, {output.shape}",
+    )
 
     def emit(plan: Plan, out: Buffer) -> None:
         _move(plan, as_buffer(plan, plan[x]), out, plan[begin], False, plan.event("domain", _MOVED))

@@ -85,7 +85,7 @@ def reverse(x: Data, axes: Ints, *, output: Tensor) -> Computation:
 @operator("SLICE", runtime="tflite", moves_only=True)
 def plain_slice(x: Data, starts: Data, sizes: Data, *, output: Tensor) -> Computation:
     if starts.value is None or sizes.value is None:
-        return slice_at(x, starts, output)
+        return slice_at(x, starts, sizes, output)
     begin, size = (tuple(integers("begin or size", t).ravel().tolist()) for t in (starts, sizes))
     require(
         len(begin) == len(size) == x.ndim,

@@ -7,12 +7,12 @@ import numpy as np
 from qdsp.arith.stage import PerChannel
 from qdsp.arith.steps import Add, AddBias, Cast, Center
 from qdsp.errors import UnsupportedError, require
+from qdsp.kernels.scan import cumulative_sum
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import as_axis, check_shape
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.common import output_stage, quantization
 from qdsp.ops.tflite.unquantized.common import check_kernel
-from qdsp.planner.control_flow import each_row
 from qdsp.planner.expressions import joined, mapped, working
 from qdsp.planner.layout import copy, fill, rearranged
 from qdsp.planner.plan import Plan
@@ -80,16 +80,12 @@ def cumsum(x: Data, axis: int, *, exclusive: bool, reverse: bool, output: Tensor
 
     def add(plan: Plan, operands: list[Operand]) -> Buffer:
         rows = rearranged(plan, operands[0], in_order)
-        sums, total = plan.scratch(rows.shape, rows.dtype), plan.scratch(rows.shape[1:], rows.dtype)
-        fill(plan, total, 0)
-        with each_row(plan, (rows,), sums) as (row, result):
-            if exclusive:
-                copy(plan, total, result)
-            joined(plan, total, Add(), row, total)
-            if not exclusive:
-                copy(plan, total, result)
+        # The first row stays 0. An exclusive sum begins with it.
+        sums = plan.scratch((rows.shape[0] + 1, *rows.shape[1:]), rows.dtype)
+        fill(plan, sums[0], 0)
+        plan.call(cumulative_sum, rows, rows.dtype.type(0), rows.shape[0], sums[0].size, sums[1:])
         placed = plan.scratch(x.shape, rows.dtype)
-        copy(plan, sums, placed, into=in_order)
+        copy(plan, sums[:-1] if exclusive else sums[1:], placed, into=in_order)
         return placed
 
     return _summing((x,), output, add)

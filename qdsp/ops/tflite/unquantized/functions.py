@@ -24,14 +24,14 @@ _FORMS: dict[str, Stage] = {
     "TANH": (float_math.Tanh(),),
 }
 _FLOAT_ONLY: dict[str, Stage] = {
-    "CEIL": (tflite_float.Ceil(),),
-    "COS": (tflite_float.Cos(),),
+    "CEIL": (float_math.Ceil(),),
+    "COS": (float_math.Cos(),),
     "EXP": (float_math.Exp(),),
-    "FLOOR": (tflite_float.Floor(),),
+    "FLOOR": (float_math.Floor(),),
     "LOG": (float_math.Log(),),
     "NEG": (Times(PerChannel(-1, np.float32)),),
     "ROUND": (tflite_float.Round(),),
-    "SIN": (tflite_float.Sin(),),
+    "SIN": (float_math.Sin(),),
     "SQRT": (float_math.SquareRoot(),),
 }
 
