@@ -25,11 +25,11 @@ class Table:
 
     def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
         """A number, where `code` is a format character of `struct`."""
-        position = self._field(slot)
+        position = self.position(slot)
         return default if position is None else _read(self._data, code, position)
 
     def table(self, slot: int) -> "Table | None":
-        position = self._field(slot)
+        position = self.position(slot)
         return None if position is None else Table(self._data, self._follow(position))
 
     def length(self, slot: int) -> int:
@@ -58,7 +58,8 @@ class Table:
             raise FormatError(f"it refers to item {index} of a list of {count}, so it is corrupt")
         return Table(self._data, self._follow(start + 4 * index))
 
-    def _field(self, slot: int) -> int | None:
+    def position(self, slot: int) -> int | None:
+        """Where a field lies in the file, or None if it is absent."""
         entry = 4 + 2 * slot
         if entry + 2 > self._vtable_size:
             return None
@@ -69,7 +70,7 @@ class Table:
         return position + _read(self._data, "I", position)
 
     def _vector(self, slot: int, item_size: int) -> tuple[int, int]:
-        position = self._field(slot)
+        position = self.position(slot)
         if position is None:
             return 0, 0
         header = self._follow(position)

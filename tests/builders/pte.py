@@ -50,6 +50,20 @@ class Call:
     outputs: list
 
 
+@dataclass
+class Move:
+    source: Value
+    target: Value
+
+
+@dataclass
+class Jump:
+    """To that position, unless the condition is true."""
+
+    condition: object
+    position: int
+
+
 def number(dtype, value):
     return np.dtype(dtype).type(value)
 
@@ -57,10 +71,10 @@ def number(dtype, value):
 def build(calls, inputs, outputs, *, layout="segment", misalign=0, methods=("forward",), plan=()):
     """`layout` is "segment", "short header" or "inline". `plan` replaces fields of the plan.
 
-    In place of a call, `calls` may hold the table of an instruction.
+    In place of a call, `calls` may hold a Move, a Jump or the table of an instruction.
     """
     program = _Program(misalign)
-    instructions = [program.call(call) if isinstance(call, Call) else call for call in calls]
+    instructions = list(map(program.instruction, calls))
     edges = {3: program.indices(inputs), 4: program.indices(outputs)}
     method = {2: program.values, 5: [{2: instructions}], 6: program.operators, **edges}
     method[8] = np.array([0, program.arena_size], "i8")
@@ -85,7 +99,18 @@ class _Program:
         self.arena_size = 0
         self._known = {}
 
-    def call(self, call):
+    def instruction(self, item):
+        match item:
+            case Call():
+                return self._call(item)
+            case Move(source, target):
+                return {0: number("u1", 3), 1: dict(enumerate(self.indices([source, target])))}
+            case Jump(condition, position):
+                body = {0: self.indices([condition])[0], 1: number("i4", position)}
+                return {0: number("u1", 4), 1: body}
+        return item
+
+    def _call(self, call):
         name, _, overload = call.name.partition(".")
         self.operators.append({0: name, 1: overload})
         result = call.outputs[0] if len(call.outputs) == 1 else tuple(call.outputs)
@@ -121,9 +146,9 @@ class _Program:
                 return 5, self._tensor(value) | value.fields
             case [float(), *_]:
                 return 8, {0: np.array(value, "f8")}
-            case [Value() | np.ndarray(), *_]:
+            case [Value() | np.ndarray(), *_] if not any(item is None for item in value):
                 return 10, {0: self.indices(value)}
-            case [None, *_]:
+            case [None | Value() | np.ndarray(), *_]:
                 return 11, {0: self.indices(value)}
         return 7, {0: self.indices(value, "i8")}
 

@@ -62,7 +62,7 @@ def fields_of(data):
         return items
 
     def spy_scalar(table, slot, code, default=0):
-        if (position := table._field(slot)) is not None:
+        if (position := table.position(slot)) is not None:
             values.add((position, code))
         return scalar(table, slot, code, default)
 
