@@ -25,9 +25,12 @@ from qdsp.tensor import Array
 from qdsp.tensor_files.samples import Samples, read_samples
 from qdsp.text import counted, printable
 
-BAD_INPUT = 2
+_BAD_INPUT = 2
 _SOUND_FLAGS = ("frontend", "step", "hop", "rate", "pad")
-_TENSOR_SUFFIXES = (".npy", ".npz", ".bin", ".raw", ".pcm", ".csv", ".tsv", ".txt", ".h", ".cc")
+_TENSOR_SUFFIXES = (
+    *(".npy", ".npz", ".bin", ".raw", ".pcm"),
+    *(".csv", ".tsv", ".txt", ".dat", ".hex", ".log", ".h", ".c", ".cc", ".cpp"),
+)
 
 
 class Job:
@@ -153,7 +156,7 @@ def load_model(path: PathLike, **options: Any) -> Model:
 def with_skipped(count: int, status: int) -> int:
     if count:
         say(f"error: {counted(count, 'clip')} could not be read, so the results are incomplete")
-    return BAD_INPUT if count else status
+    return _BAD_INPUT if count else status
 
 
 def write_by_clip(path: PathLike, job: Job, chunks: Iterator[Sequence[Array]]) -> None:

@@ -4,6 +4,8 @@ A kernel that takes `frames` reads arrays of [item, frame], with one frame per v
 are 16 frames, or one: then only lane 0 counts, and later stores cover what the others wrote.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -60,14 +62,15 @@ def find_peak(x: Array, forgetful: bool, forgotten: Array, peak: Array) -> None:
 
     With `forgetful` the magnitude of -32768 wraps, so that the search starts again after it.
     """
-    largest, wrapped = 0, 0
+    largest: Any = 0
+    wrapped: Any = 0
     for sample in x:
-        value = int(sample)
+        value = np.int64(sample)
         largest = max(largest, min(abs(value), 32767))
         if value > wrapped:
             wrapped = value
         elif -value > wrapped:
-            wrapped = int(np.int16(-value))
+            wrapped = np.int64(np.int16(-value))
     peak[0] = max(wrapped, 0) if forgetful else largest
     forgotten[0] += largest == 32767 and 0 < peak[0] < 16384
 
