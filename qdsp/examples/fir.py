@@ -11,10 +11,11 @@ import qdsp
 def fir(dsp: Any, x: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """Gives the outputs for which all taps lie on samples."""
     y = np.empty(max(x.size - taps.size + 1, 0), np.int16)
+    flipped = taps[::-1].copy()
     for n in range(y.size):
         total = 0
         for k in range(taps.size):
-            total += x[n + k] * taps[taps.size - 1 - k]
+            total += x[n + k] * flipped[k]
         # 2^30 * 2^(-14 - 31) is 2^-15, which takes the taps' scale out again.
         y[n] = dsp.requantize(dsp.accumulate(total, 0), 2**30, -14, 0, -32768, 32767)
     return y

@@ -1,1 +1,0 @@
-"""Kernels written with `@qdsp.kernel`. Run one as `python -m examples.fir`."""

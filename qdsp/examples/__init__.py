@@ -1,0 +1,1 @@
+"""Kernels written with `@qdsp.kernel`. Run one as `python -m qdsp.examples.fir`."""
