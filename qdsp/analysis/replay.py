@@ -186,7 +186,8 @@ class LayerRunner:
             layers += (_recording(to, state) for state, to in self._snapshots[program.node].items())
             layers.append((program.node, program.resolution))
         tensors = [tensor for node, _ in layers for tensor in node.call.outputs]
-        tensors += (tensor for tensor in self._network.graph.outputs if tensor.is_state)
+        outputs = self._network.graph.outputs
+        tensors += (t for t in outputs if (t.view_of[0] if t.view_of else t).is_state)
         return tensors, self._network.plan_resolved(layers, tensors).executable()
 
 

@@ -48,7 +48,7 @@ def shift_right_ties_down(x: Any, count: Any) -> Any:
 @scalar
 def shift_right_ties_away(x: Any, count: Any) -> Any:
     """x / 2^count to the nearest integer, ties away from zero: gemmlowp's RoundingDivideByPOT."""
-    return (x + ((1 << count) - (x < 0) >> 1)) >> count
+    return (x + (1 << count >> 1) - ((x < 0) & (count > 0))) >> count
 
 
 @scalar

@@ -7,9 +7,9 @@ from typing import Any, overload
 
 import numba
 
-from qdsp.custom.arithmetic import COUNTERS, MISTAKES, Arithmetic, Settings, as_log, new_log
+from qdsp.custom.arithmetic import COUNTERS, MISTAKES, Settings, as_log, new_log
 from qdsp.custom.borrowing import borrow, checked_operator
-from qdsp.custom.interpreter import interpret
+from qdsp.custom.interpreter import EmulatedDsp, interpret
 from qdsp.errors import QdspTypeError, QdspValueError, QdspWarning
 from qdsp.interrupts import signals_deferred
 from qdsp.planner.control_flow import NestedResolution, innermost
@@ -77,7 +77,8 @@ class Kernel:
     def _run(
         self, compiled: bool, args: tuple[Any, ...], kwargs: dict[str, Any], backend: BackendLike
     ) -> Any:
-        if args and isinstance(args[0], Arithmetic):
+        if args and isinstance(args[0], EmulatedDsp):
+            # Another kernel calls this one, as plain Python.
             return interpret(self.__wrapped__, *args, **kwargs)
         chosen = current_backend(backend)
         bound = self._prepared.get(chosen.key)

@@ -186,7 +186,7 @@ def _is_scale(scale: float) -> bool:
 def _requantize(
     dsp: Any, path: int, acc: int, multiplier: int, shift: int, limits: tuple[int, int, int]
 ) -> Any:
-    valid = (multiplier + 2**31 >> 32 == 0) & (abs(shift) <= 31) & _are_limits(limits)
+    valid = (multiplier + 2**31 >> 32 == 0) & _is_below(shift + 31, 63) & _are_limits(limits)
     # The sum must fit 32 bits after the left shift. No sum passes if the rest is not valid.
     left = max(shift, 0) & 31
     room = (2**31 >> left) * valid

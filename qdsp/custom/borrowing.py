@@ -64,6 +64,7 @@ _OPTIONS = {
     "padding": "SAME",
     "fused_activation_function": "NONE",
     "weights_format": "DEFAULT",
+    "quantized_bias_type": "INT32",
     **dict.fromkeys(("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor"), 1),
     **{"depth_multiplier": 1, "adj_x": False, "adj_y": False},
 }

@@ -9,7 +9,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -38,40 +38,56 @@ def _call_plainly(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
 
 def _rebound(function: Any) -> FunctionType:
     """The same code, seeing emulated forms of its globals and of the variables that it encloses."""
-    names = {name: _name(value) for name, value in function.__globals__.items()}
-    names |= {name: value for name, value in function.__globals__.items() if name[:2] == "__"}
-    cells = tuple(CellType(_name(cell.cell_contents)) for cell in function.__closure__ or ())
-    return FunctionType(function.__code__, names, None, _emulated(function.__defaults__), cells)
+    package, names = _package(function), function.__globals__
+    used = {
+        name: _seen(names[name], package) for name in _names(function.__code__) if name in names
+    }
+    cells = tuple(
+        CellType(_seen(cell.cell_contents, package)) for cell in function.__closure__ or ()
+    )
+    twin = FunctionType(
+        function.__code__, names | used, None, _emulated(function.__defaults__), cells
+    )
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
 
 
-def _name(value: Any) -> Any:
-    """What a kernel sees under a global name, or as an attribute of a module."""
+def _names(code: CodeType) -> list[str]:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return [*code.co_names, *(name for nested in inner for name in _names(nested))]
+
+
+def _package(value: Any) -> str:
+    return str(getattr(value, "__module__", "")).partition(".")[0]
+
+
+def _seen(value: Any, package: str) -> Any:
+    """What a kernel of that package sees in place of a global, or of a module's attribute."""
     if isinstance(value, ModuleType):
-        return _Module(value)
+        return _Module(value, package)
     if isinstance(value, type):
         return _scalar_type(np.dtype(value)) if value in _SCALAR_TYPES else value
-    package = str(getattr(value, "__module__", "")).partition(".")[0]
-    if isinstance(value, np.ufunc) or (callable(value) and package == "numpy"):
+    if isinstance(value, np.ufunc) or (callable(value) and _package(value) == "numpy"):
         return functools.partial(_call, value)
-    function = inspect.unwrap(value) if callable(value) else None
-    if inspect.isfunction(function) and package not in ("numba", "qdsp", "pdb"):
-        rebound = functools.cache(lambda: _rebound(function))
+    # Under NUMBA_DISABLE_JIT, the user's compiled helpers are ordinary functions.
+    if hasattr(value, "py_func") or (inspect.isfunction(value) and _package(value) == package):
+        rebound = functools.cache(lambda: _rebound(inspect.unwrap(value)))
         return lambda *args, **kwargs: _call(rebound(), *args, **kwargs)
     return _emulated(value)
 
 
 class _Module:
-    def __init__(self, module: ModuleType) -> None:
-        self._module = module
+    def __init__(self, module: ModuleType, package: str) -> None:
+        self._module, self._package = module, package
 
     def __getattr__(self, name: str) -> Any:
-        vars(self)[name] = value = _name(getattr(self._module, name))
+        vars(self)[name] = value = _seen(getattr(self._module, name), self._package)
         return value
 
 
 def _emulated(value: Any) -> Any:
     if isinstance(value, Arithmetic):
-        return _Dsp(value)
+        return EmulatedDsp(value)
     if isinstance(value, np.ndarray):
         return value.view(_Array)
     if isinstance(value, tuple):
@@ -105,7 +121,7 @@ def _cast(value: Any, dtype: Any) -> Any:
     return np.asarray(value).astype(dtype)[()]
 
 
-class _Dsp:
+class EmulatedDsp:
     def __init__(self, dsp: Arithmetic) -> None:
         for name in ("accumulate", "requantize", "quantize", "dequantize"):
             setattr(self, name, functools.partial(_call_plainly, getattr(dsp, name)))
@@ -145,7 +161,7 @@ def _operate(function: Any, *operands: Any) -> Any:
     if function in _DIVISIONS and not operands[1]:
         raise ZeroDivisionError("division by zero")
     values = list(map(_cast, operands, kinds))
-    if result.kind in "iu":
+    if result.kind in "iu" and len(values) == 2:
         # Python's integers take any mixture of signed and unsigned operands.
         return _scalar_type(result)(np.uint64(int(function(*map(int, values))) % 2**64))
     return _scalar_type(result)(function(*values))
