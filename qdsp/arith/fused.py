@@ -9,8 +9,11 @@ from numba.extending import intrinsic
 
 from qdsp.arith.stage import Position, apply, per_channel, step
 from qdsp.arith.steps import clamp
-from qdsp.simd.math import multiply_high
-from qdsp.simd.vector import LANES, Vec, cast
+from qdsp.simd.math import floor_to_int32, fma_downward, multiply_high
+from qdsp.simd.vector import LANES, Vec, cast, copysign
+
+# What is left of a 31-bit multiplier when a float32 has taken its upper bits.
+LOW_BITS = 7
 
 
 @intrinsic
@@ -29,6 +32,27 @@ def apply_to_tile(typing: Any, shape: Any, stage: Any, sums: Any, column: Any) -
         return context.make_tuple(builder, result, values)
 
     return result(shape, stage, sums, types.int64), emit
+
+
+@step
+class ScaleInFloats(NamedTuple):
+    """floor(x * (upper + lower) + nudge), where the nudge takes the sign of x. All are PerChannel.
+
+    This is ScaleKeepingRoundBit in half the instructions, on AVX-512. `upper` and `lower` are the
+    multiplier's top 24 and last 7 bits, and the nudge is 2^30 or 0, all times one power of two.
+    In those units, and for |x| <= 2^23, the inner sum is below 2^31, so rounding it down changes
+    only bits below 2^7. The outer product has none there, so the floor is exact.
+    """
+
+    upper: Any
+    lower: Any
+    nudge: Any
+
+    def apply(self, x: Vec, at: Position) -> Vec:
+        real = cast(x, np.float32)
+        nudge = copysign(per_channel(self.nudge, at), real)
+        small = fma_downward(real, per_channel(self.lower, at), nudge)
+        return floor_to_int32(fma_downward(real, per_channel(self.upper, at), small))
 
 
 @step

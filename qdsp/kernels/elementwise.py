@@ -5,10 +5,12 @@ from numba import njit
 from qdsp.arith.stage import Pipeline, Position, Stage, apply
 from qdsp.simd.jit import INLINE, KERNEL
 from qdsp.simd.memory import (
+    LINE,
     fence,
     items_to_boundary,
     load,
     load_whole,
+    look_up_line,
     prefetch,
     store,
     store_nontemporal,
@@ -89,6 +91,12 @@ def requantize_to_8bit(
         store_halved(out, i, (a, b, c, d), low, high, zero_point, streaming)
     if streaming:
         fence()
+
+
+@njit(**KERNEL)
+def look_up_bytes(x: Array, table: Array, out: Array) -> None:
+    for i in range(0, out.size, LINE):
+        look_up_line(out, table, x, i)
 
 
 @njit(**KERNEL)

@@ -15,6 +15,7 @@ from qdsp.planner.layout import copy, rearranged
 from qdsp.planner.plan import Plan
 from qdsp.planner.probes import Accumulation, Rescaling
 from qdsp.planner.requantize import rescale, rescale_stage
+from qdsp.planner.shortcuts import faster_stage
 from qdsp.registry import Rescale, Rules
 
 # Up to here float32 holds every integer, so its sums are exact.
@@ -42,7 +43,8 @@ def accumulate(
     with plan.scope():
         if in_int32 and not in_float32 and not probe:
             plan.notes += [Rescaling(to, rules, None)] if to else []
-            sums(plan, conv, np.int32, rescale_stage(plan, to, np.int32, rules) if to else (), out)
+            stage = rescale_stage(plan, to, np.int32, rules) if to else ()
+            sums(plan, conv, np.int32, faster_stage(stage, conv) if plan.fusing else stage, out)
             return
         totals = probe or plan.scratch(conv.shape, np.int64)
         before, dtype = _bias_stage(plan, conv)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.fused import ScaleTiesUp
-from qdsp.arith.requantize_fixed import RoundAndNarrow, ScaleKeepingRoundBit
+from qdsp.arith.fused import ScaleInFloats, ScaleTiesUp
+from qdsp.arith.requantize_fixed import DoubleRounding, RoundAndNarrow, ScaleKeepingRoundBit
 from qdsp.arith.requantize_float import FloatRoundAndNarrow, FusedGain, Gain, RoundToEven
 from qdsp.arith.stage import PerChannel, Stage, spread
 from qdsp.arith.steps import Clamp, Offset
@@ -26,7 +26,7 @@ from qdsp.tensor import Array
 # Steps that are short enough to unroll over a tile. None of them counts anything, so it does no
 # harm that tiles overlap and have surplus lanes.
 _FUSIBLE = (
-    *(ScaleTiesUp, ScaleKeepingRoundBit, RoundAndNarrow),
+    *(ScaleInFloats, ScaleTiesUp, DoubleRounding, ScaleKeepingRoundBit, RoundAndNarrow),
     *(Gain, FusedGain, FloatRoundAndNarrow, RoundToEven, Offset, Clamp),
 )
 

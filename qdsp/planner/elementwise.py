@@ -8,9 +8,17 @@ from qdsp.arith.requantize_fixed import RoundAndNarrow
 from qdsp.arith.requantize_float import FloatRoundAndNarrow
 from qdsp.arith.stage import Pipeline
 from qdsp.arith.steps import CountNaN
-from qdsp.kernels.elementwise import BYTES_AT_ONCE, map_unary, map_unary_long, requantize_to_8bit
-from qdsp.native.arguments import Buffer, Operand
-from qdsp.native.builder import Builder
+from qdsp.kernels.elementwise import (
+    BYTES_AT_ONCE,
+    look_up_bytes,
+    map_unary,
+    map_unary_long,
+    requantize_to_8bit,
+)
+from qdsp.native.arguments import COUNTERS, Buffer, Operand, aligned_empty
+from qdsp.native.builder import Builder, run_now
+from qdsp.simd.isa import HAS_BYTE_LOOKUP
+from qdsp.simd.memory import LINE
 
 # Fewer values than this would not repay compiling a second kernel.
 MANY = 1024
@@ -18,6 +26,25 @@ MANY = 1024
 LONG = 1 << 18
 # A result of this size would not stay even in the shared cache, so its stores bypass it.
 NONTEMPORAL_BYTES = 12 << 20
+
+
+def map_by_table(plan: Builder, x: Operand, pipeline: Pipeline, out: Operand) -> bool:
+    """Plan a stage from bytes to bytes as a lookup, if that is faster. Returns whether it did."""
+    stage, channels = pipeline
+    from_bytes = x.dtype.kind in "iu" and x.dtype.itemsize == out.dtype.itemsize == channels == 1
+    if not (HAS_BYTE_LOOKUP and from_bytes and stage and LINE <= out.size < NONTEMPORAL_BYTES):
+        return False
+    buffers = [field for step in stage for field in step if isinstance(field, Buffer)]
+    if not isinstance(out, Buffer) or any(buffer.slot != COUNTERS for buffer in buffers):
+        return False
+    # The table may stand for a stage that counts events only if no input gives one.
+    counted, table = np.zeros(2, np.int64), aligned_empty((256,), out.dtype)
+    steps = (type(step)(*(counted if isinstance(f, Buffer) else f for f in step)) for step in stage)
+    run_now(map_unary, np.arange(256).astype(x.dtype), Pipeline(tuple(steps), 1), 0, table)
+    if counted.any():
+        return False
+    plan.call(look_up_bytes, *(array.view(np.uint8) for array in (x.ravel(), table, out)))
+    return True
 
 
 def map_stage(plan: Builder, x: Operand, pipeline: Pipeline, out: Operand) -> None:

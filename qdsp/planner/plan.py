@@ -13,7 +13,7 @@ from qdsp.kernels.elementwise import map_binary
 from qdsp.native.arguments import Buffer, Operand, aligned_empty
 from qdsp.native.builder import Builder, run_now
 from qdsp.native.calls import Stop
-from qdsp.planner.elementwise import map_stage
+from qdsp.planner.elementwise import map_by_table, map_stage
 from qdsp.planner.events import Event, EventKind, Executable
 from qdsp.registry import Backend, Call, Resolution, Rules
 from qdsp.tensor import Shape, Tensor
@@ -138,7 +138,9 @@ class Plan(Builder):
     def map(self, x: Operand, stage: Stage | Pipeline, out: Operand) -> None:
         """out = stage(x), cast to the type of `out`. In place only if the item size stays."""
         assert x.size >= out.size, (x.shape, out.shape)
-        map_stage(self, x, stage if isinstance(stage, Pipeline) else spread(stage), out)
+        pipeline = stage if isinstance(stage, Pipeline) else spread(stage)
+        if not (self.fusing and map_by_table(self, x, pipeline, out)):
+            map_stage(self, x, pipeline, out)
 
     def combine(
         self,

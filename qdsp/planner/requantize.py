@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.arith.fused import ScaleTiesUp
 from qdsp.arith.requantize_fixed import (
     TIES_DOWN,
     TIES_UP,
@@ -42,7 +41,6 @@ from qdsp.planner.plan import Plan
 from qdsp.planner.probes import Rescaling
 from qdsp.planner.weighted_sum import weighted_sum
 from qdsp.registry import Rescale, Rules
-from qdsp.tensor import Array
 
 _NUDGES = {"up_then_away": TIES_UP, "down_then_away": TIES_DOWN}
 
@@ -124,11 +122,7 @@ def rescale_stage(
         first, multiplier = _split_left_shift(plan, multiplier, rules)
     if rules.truncation != "none":
         return (*first, *_general(to, multiplier, rules))
-    last = (
-        (plan.fusing and _ties_up(to, multiplier, rules, dtype))
-        or _fixed_point(to, multiplier, rules, dtype)
-        or _float32(to, multiplier, rules)
-    )
+    last = _fixed_point(to, multiplier, rules, dtype) or _float32(to, multiplier, rules)
     return (*first, *(last or _general(to, multiplier, rules)))
 
 
@@ -148,39 +142,14 @@ def _split_left_shift(plan: Plan, multiplier: Multiplier, rules: Rules) -> tuple
     return (ShiftLeft(PerChannel(left, np.int32), saturate, counter),), rest
 
 
-def _ties_up(to: Rescale, multiplier: Multiplier, rules: Rules, dtype: Any) -> Stage:
-    """The fastest steps, for 8-bit results whose last rounding sends ties up."""
-    if multiplier.mantissa is None or multiplier.bits != 31 or dtype != np.int32:
-        return ()
-    if (rules.precision, rules.zero_point) != ("exact", "after") or not _fits(to, 8):
-        return ()
-    rectified = rules.rounding == "double" and to.low >= to.zero_point
-    nudge = (
-        _NUDGES.get(rules.ties)
-        if rectified
-        else {("single", "up"): 0}.get((rules.rounding, rules.ties))
-    )
-    right = _right_shift(multiplier)
-    if nudge is None or right.min() < 2 or right.max() > 31 or multiplier.mantissa.min() < 0:
-        return ()
-    scale = ScaleTiesUp(
-        PerChannel(multiplier.mantissa, np.int32), PerChannel(right - 2, np.int32), nudge
-    )
-    return scale, RoundAndNarrow(to.low - to.zero_point, to.high - to.zero_point, to.zero_point)
-
-
-def _right_shift(multiplier: Multiplier) -> Array:
-    """A dead channel's multiplier is 0, so it is given a shift that suits the fast steps."""
-    return np.where(multiplier.mantissa == 0, 2, -multiplier.shift)
-
-
 def _fixed_point(to: Rescale, multiplier: Multiplier, rules: Rules, dtype: Any) -> Stage:
-    mantissa, right = multiplier.mantissa, _right_shift(multiplier)
+    mantissa = multiplier.mantissa
     if mantissa is None or (rules.precision, rules.zero_point) != ("exact", "after"):
         return ()
     if dtype != np.int32 and (dtype != np.int64 or multiplier.bits != 15):
         return ()
-    factor = PerChannel(mantissa, np.int32)
+    # A dead channel's multiplier is 0, so it is given a shift that suits the fast steps.
+    factor, right = PerChannel(mantissa, np.int32), np.where(mantissa == 0, 2, -multiplier.shift)
     low, high = (min(max(end - to.zero_point, INT32_MIN), INT32_MAX) for end in (to.low, to.high))
     if (rules.rounding, rules.ties) == ("single", "up") and (right + multiplier.bits >= 0).all():
         right = right + multiplier.bits

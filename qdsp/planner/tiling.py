@@ -1,5 +1,6 @@
 """Chooses the register tile of a convolution."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,17 @@ _ONE_ROW = (1, 4)
 
 
 def choose_tile(conv: Convolution, sums: Any, depth: int, fusing: bool) -> Tile:
+    positions = math.prod(conv.shape[:3])
     if sums.itemsize == 8:
         return Tile(4 if ISA.sums > 8 else 2, 1, depth, conv.groups > 1)
     if conv.groups > 1:
         # The taps are interleaved a whole line at a time, which gives `depth` panels.
-        return Tile(min(ISA.sums // depth, 4), depth, depth, depthwise=True)
+        rows = 1 if positions <= 2 else min(ISA.sums // depth, 4)
+        return Tile(rows, depth, depth, depthwise=True)
     shapes = _MANY_REGISTERS if ISA.sums > 8 else _FEW_REGISTERS
     tiles = [Tile(*shape, depth) for shape in (*(shapes if fusing else shapes[:2]), _ONE_ROW)]
-    rows, steps = np.prod(conv.shape[:3]), -(-conv.depth // depth)
-    return min(tiles, key=lambda tile: _cost(tile, rows, conv.outputs, steps))
+    steps = -(-conv.depth // depth)
+    return min(tiles, key=lambda tile: _cost(tile, positions, conv.outputs, steps))
 
 
 def _cost(tile: Tile, rows: int, columns: int, steps: int) -> float:

@@ -37,8 +37,8 @@ class InstructionSet:
         return self.instruction.startswith("llvm.x86")
 
     @property
-    def has_masks(self) -> bool:
-        """Whether it can load and store some bytes of a register and leave the others."""
+    def is_avx512(self) -> bool:
+        """Whether it has masked loads and stores, and float operations that round down."""
         return "avx512bw" in self.features
 
 
@@ -109,6 +109,8 @@ def features_of(triple: str, cpu: str, listed: str) -> set[str]:
 MACHINE: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
 FEATURES = features_of(*MACHINE)
 ISA = _choose(FEATURES, os.environ.get("QDSP_ISA", ""))
+# Whether one instruction looks 64 bytes up in a table of 128.
+HAS_BYTE_LOOKUP = ISA.is_avx512 and "avx512vbmi" in FEATURES
 
 
 def emit_dot(

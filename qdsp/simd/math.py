@@ -43,6 +43,32 @@ def _multiplier(shift: int) -> Any:
 rounding_doubling_high_mul, multiply_high = _multiplier(31), _multiplier(32)
 
 
+# AVX-512's operands for "toward -infinity, with no exceptions" and for "all lanes".
+_DOWNWARD, _ALL_LANES = ir.IntType(32)(9), ir.IntType(16)(-1)
+
+
+@intrinsic
+def fma_downward(_typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left * right + addend on float32 lanes, rounded down. Only AVX-512 has this."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return call_llvm(builder, "llvm.x86.avx512.vfmadd.ps.512", args[0].type, *args, _DOWNWARD)
+
+    return left(left, right, addend), emit
+
+
+@intrinsic
+def floor_to_int32(_typing: Any, floats: Any) -> Any:
+    """Of float32 lanes that fit. Only AVX-512 has this."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        zero = ir.VectorType(ir.IntType(32), LANES)(None)
+        name = "llvm.x86.avx512.mask.cvtps2dq.512"
+        return call_llvm(builder, name, zero.type, args[0], zero, _ALL_LANES, _DOWNWARD)
+
+    return Vector(types.int32)(floats), emit
+
+
 def libm_function(name: str) -> Any:
     """A function of the C library, from a tuple of vectors to one of the first's type."""
 

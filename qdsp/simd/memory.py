@@ -70,7 +70,7 @@ def load_items(context: Any, builder: Any, kind: Any, array: Any, index: Any, co
         with whole:
             builder.store(builder.load(first, align=1), result)
         with partial:
-            if ISA.has_masks:
+            if ISA.is_avx512:
                 builder.store(_masked(builder, "load", vector, room, vector, first), result)
             else:
                 tail = cgutils.alloca_once(builder, vector, zfill=True)
@@ -88,7 +88,7 @@ def store_items(context: Any, builder: Any, kind: Any, array: Any, index: Any, v
         with whole:
             builder.store(value, first, align=1)
         with partial:
-            if ISA.has_masks:
+            if ISA.is_avx512:
                 _masked(builder, "store", vector, room, ir.VoidType(), value, first)
             else:
                 tail = cgutils.alloca_once_value(builder, value)
@@ -147,6 +147,26 @@ def fill_line(_typing: Any, out: Any, at: Any, value: Any) -> Any:
         builder.store(values, span(context, builder, out, *args[:2], count), align=1)
 
     return types.none(out, types.int64, value), emit
+
+
+@intrinsic
+def look_up_line(_typing: Any, out: Any, table: Any, x: Any, index: Any) -> Any:
+    """out[i] = table[x[i]] for LINE bytes from `index` on. It needs HAS_BYTE_LOOKUP."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        quarters = [
+            builder.load(span(context, builder, table, args[1], _INDEX(first), LINE), align=1)
+            for first in range(0, 256, LINE)
+        ]
+        keys = load_items(context, builder, x, args[2], args[3], LINE)
+        lower, upper = (
+            call_llvm(builder, "llvm.x86.avx512.vpermi2var.qi.512", keys.type, first, keys, second)
+            for first, second in (quarters[:2], quarters[2:])
+        )
+        values = builder.select(builder.icmp_signed("<", keys, keys.type(None)), upper, lower)
+        store_items(context, builder, out, args[0], args[3], values)
+
+    return types.none(out, table, x, types.int64), emit
 
 
 @intrinsic
