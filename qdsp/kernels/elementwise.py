@@ -16,7 +16,7 @@ from qdsp.simd.memory import (
     store_nontemporal,
     store_whole,
 )
-from qdsp.simd.narrow import store_halved
+from qdsp.simd.narrow import Narrowing, store_halved
 from qdsp.simd.vector import LANES, Vec, bits_of, count_bits, has_nan
 from qdsp.tensor import Array
 
@@ -69,9 +69,7 @@ def map_unary_long(x: Array, stage: Stage, nontemporal: bool, out: Array) -> Non
 def requantize_to_8bit(
     x: Array,
     to_halves: Pipeline,
-    low: int,
-    high: int,
-    zero_point: int,
+    narrowing: Narrowing,
     nans: Array,
     nontemporal: bool,
     out: Array,
@@ -88,7 +86,7 @@ def requantize_to_8bit(
         if has_nan((a, b, c, d)):
             for vector in (a, b, c, d):
                 nans[0] += count_bits(bits_of(vector != vector))
-        store_halved(out, i, (a, b, c, d), low, high, zero_point, streaming)
+        store_halved(out, i, (a, b, c, d), narrowing, streaming)
     if streaming:
         fence()
 

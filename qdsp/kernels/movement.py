@@ -52,13 +52,8 @@ def copy_strided(
 
 
 @njit(**KERNEL)
-def pad_rows(
-    x: Array, starts: Array, length: int, size: int, offset: Any, fill: Any, out: Array
-) -> None:
-    """Put row r of x, plus `offset`, at out[starts[r]], and `fill` elsewhere in out[:size].
-
-    `out` has a line of room after that.
-    """
+def pad_rows(x: Array, starts: Array, length: int, offset: Any, fill: Any, out: Array) -> None:
+    """Put row r of x, plus `offset`, at out[starts[r]], and `fill` everywhere else."""
     line, end = items_per_line(out), 0
     for row in range(starts.size):
         start = starts[row]
@@ -67,8 +62,19 @@ def pad_rows(
         for i in range(0, length, line):
             copy_line(out, start + i, x, row * length + i, offset)
         end = start + length
-    for i in range(end, size, line):
+    for i in range(end, out.size, line):
         fill_line(out, i, fill)
+
+
+@njit(**KERNEL)
+def fill_gaps(starts: Array, length: int, fill: Any, out: Array) -> None:
+    """`pad_rows` for rows that are already in place."""
+    end = 0
+    for row in range(starts.size + 1):
+        start = starts[row] if row < starts.size else out.size
+        for i in range(end, start, items_per_line(out)):
+            fill_line(out[:start], i, fill)
+        end = start + length
 
 
 @njit(**KERNEL)

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +19,10 @@ CONSTANTS, SCRATCH, COUNTERS, FIRST_ARRAY = range(4)
 
 @dataclass(frozen=True)
 class Buffer:
-    """An array whose address is known only when a program runs: an offset into a slot."""
+    """An array whose address is known only when a program runs: an offset into a slot.
+
+    Each piece of scratch memory has a negative slot of its own until the program is assembled.
+    """
 
     slot: int
     offset: int
@@ -32,6 +36,20 @@ class Buffer:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def is_scratch(self) -> bool:
+        return self.slot < 0
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.nbytes
+
+    def holds(self, other: "Buffer") -> bool:
+        return self.slot == other.slot and self.offset <= other.offset and other.end <= self.end
+
+    def overlaps(self, other: "Buffer") -> bool:
+        return self.slot == other.slot and self.offset < other.end and other.offset < self.end
 
     def reshape(self, shape: Shape) -> "Buffer":
         assert math.prod(shape) == self.size, (shape, self.shape)
@@ -77,25 +95,33 @@ def aligned_copy(array: Array) -> Array:
     return copy
 
 
-def locate(operand: Operand, constants: list[Array]) -> tuple[int, int]:
-    """Its slot and offset. A constant joins `constants`, which keeps it alive."""
+def buffers_in(values: tuple[Any, ...]) -> Iterator[Buffer]:
+    for value in values:
+        if isinstance(value, tuple):
+            yield from buffers_in(value)
+        elif isinstance(value, Buffer):
+            yield value
+
+
+def locate(operand: Operand, constants: list[Array]) -> tuple[int, Any]:
+    """Its slot and offset. A constant joins `constants`, which keeps it alive.
+
+    Scratch has no place yet, so the buffer itself stands for its offset.
+    """
     if isinstance(operand, Buffer):
-        return operand.slot, operand.offset
+        return (SCRATCH, operand) if operand.is_scratch else (operand.slot, operand.offset)
     flags = operand.flags
     constants.append(operand if flags.c_contiguous and flags.aligned else operand.copy())
     return CONSTANTS, constants[-1].ctypes.data
 
 
-def flatten(value: Any, words: list[int], constants: list[Array]) -> Any:
-    """Append `value` as Numba's calling convention orders it, and describe its type.
+def flatten(value: Any, words: list[Any], constants: list[Array]) -> Any:
+    """Append the words of `value`, and describe its type.
 
-    Arrays reach kernels flat. A pointer takes two words, a slot and an offset.
+    A number takes one word. An array reaches a kernel flat, and takes its size, slot and offset.
     """
     if isinstance(value, Buffer | np.ndarray):
-        slot, offset = locate(value, constants)
-        size, itemsize = value.size, value.dtype.itemsize
-        # Null owner and parent, then the count, item size, data, shape and stride.
-        words += (0, 0, 0, 0, size, itemsize, slot, offset, size, itemsize)
+        words += (value.size, *locate(value, constants))
         return value.dtype.str + "[]"
     if isinstance(value, Tile):
         return value
@@ -116,6 +142,15 @@ def numba_type(description: Any) -> Any:
         return TileType(description)
     scalar = from_dtype(np.dtype(description.removesuffix("[]")))
     return scalar[::1] if description.endswith("[]") else scalar
+
+
+def leaves(description: Any) -> Iterator[str]:
+    """The numbers and arrays among the arguments, in the order of their words."""
+    if isinstance(description, tuple):
+        for item in description[1:]:
+            yield from leaves(item)
+    elif isinstance(description, str):
+        yield description
 
 
 def classes_in(description: Any) -> set[type]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from qdsp.native.arguments import Buffer, Operand, flatten, locate
 from qdsp.native.calls import Branch, KernelCall, Loop, Statement, Stop
+from qdsp.native.scratch import place_scratch
 from qdsp.tensor import Array
 
 _FALSE = np.zeros(1, np.uint8)
@@ -31,15 +32,18 @@ class Assembly:
         # The arrays whose addresses are in the words.
         self.constants: list[Array] = []
         self._stops: list[Instruction] = []
+        # The first and last instruction of each loop.
+        self._loops: list[tuple[int, int]] = []
         self._add(statements)
         for jump in self._stops:
             self._land(jump)
+        self.scratch_bytes = place_scratch([each.words for each in self.instructions], self._loops)
 
     def _add(self, statements: Sequence[Statement]) -> None:
         for statement in statements:
             match statement:
                 case KernelCall(kernel, args, work):
-                    words: list[int] = []
+                    words: list[Any] = []
                     types = flatten(args, words, self.constants)
                     work += _CALL_WORK + sum(a.size for a in args if isinstance(a, Buffer))
                     self.instructions.append(Instruction(kernel, types, words, work))
@@ -56,6 +60,7 @@ class Assembly:
                     leave = self._jump_unless(condition)
                     self._add(body)
                     self._jump_unless(_FALSE).words.append(first)
+                    self._loops.append((first, len(self.instructions) - 1))
                     self._land(leave)
                 case Stop(unless):
                     self._stops.append(self._jump_unless(unless))

@@ -1,4 +1,4 @@
-"""Collects kernel calls and lays out the memory between them."""
+"""Collects kernel calls, and hands out the buffers between them."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 
 from qdsp.errors import require
 from qdsp.limits import MAX_COMPUTED_BYTES
-from qdsp.native.arguments import ALIGNMENT, COUNTERS, FIRST_ARRAY, SCRATCH, Buffer
+from qdsp.native.arguments import COUNTERS, FIRST_ARRAY, Buffer
 from qdsp.native.assembler import Assembly
 from qdsp.native.calls import KernelCall, Statement
 from qdsp.native.program import Program
@@ -21,9 +21,7 @@ class Builder:
         self.statements: list[Statement] = []
         self._strides: list[int] = []
         self._counter_count = 0
-        # Start and end of each live scratch buffer.
-        self._live: dict[int, int] = {}
-        self._scratch_bytes = self._constant_bytes = 0
+        self._scratch_count = self._constant_bytes = 0
         self.memory_limit = MAX_COMPUTED_BYTES
 
     def array(self, shape: Shape, dtype: Any, *, per_sample: bool = True) -> Buffer:
@@ -38,38 +36,27 @@ class Builder:
         return Buffer(COUNTERS, 8 * (self._counter_count - words), (words,), np.dtype(np.int64))
 
     def scratch(self, shape: Shape, dtype: Any) -> Buffer:
-        """Uninitialised memory, in the first gap that fits."""
-        size = Buffer(SCRATCH, 0, shape, np.dtype(dtype)).nbytes
-        size = (size // ALIGNMENT + 1) * ALIGNMENT
-        start = 0
-        for taken, end in sorted(self._live.items()):
-            if taken - start >= size:
-                break
-            start = end
-        self._live[start] = start + size
-        self._scratch_bytes = max(self._scratch_bytes, start + size)
-        self.reserve(0)
-        return Buffer(SCRATCH, start, shape, np.dtype(dtype))
+        """Uninitialised memory. It is in use from the first call that mentions it to the last."""
+        self._scratch_count += 1
+        buffer = Buffer(-self._scratch_count, 0, shape, np.dtype(dtype))
+        self._check_memory(buffer.nbytes)
+        return buffer
 
     def reserve(self, size: int) -> None:
         """Count a constant of `size` bytes before it is made, and refuse if memory runs out."""
         self._constant_bytes += size
-        total = self._constant_bytes + self._scratch_bytes
+        self._check_memory(0)
+
+    def _check_memory(self, scratch_bytes: int) -> None:
+        total = self._constant_bytes + scratch_bytes
         require(
             total <= self.memory_limit,
             f"it needs at least {total:,} bytes of working memory, and the limit is "
             f"{self.memory_limit:,}; use smaller tensors",
         )
 
-    def release(self, buffer: Buffer) -> None:
-        del self._live[buffer.offset]
-
-    @contextlib.contextmanager
-    def scope(self) -> Iterator[None]:
-        """Release, on leaving, the scratch that was taken inside."""
-        before = dict(self._live)
-        yield
-        self._live = before
+    def scope(self) -> Any:
+        return contextlib.nullcontext()
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Statement]]:
@@ -87,7 +74,8 @@ class Builder:
 
     def finish(self) -> Program:
         assembly = Assembly(self.statements)
-        return Program(assembly, self._strides, self._counter_count, self._scratch_bytes)
+        self._check_memory(assembly.scratch_bytes)
+        return Program(assembly, self._strides, self._counter_count)
 
 
 def run_now(kernel: Any, *args: Any) -> None:

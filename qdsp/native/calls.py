@@ -4,7 +4,7 @@ These are plain objects, so that a pass can read and rewrite them. A condition i
 first byte is 0 for false.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from qdsp.native.arguments import Buffer
@@ -17,6 +17,14 @@ class KernelCall:
     args: tuple[Any, ...]
     # Roughly how many operations it takes, where that is far more than the size of its arrays.
     work: int = 0
+
+    def __getitem__(self, name: str) -> Any:
+        """The argument that the kernel has that name for."""
+        return self.args[self.kernel.__code__.co_varnames.index(name)]
+
+    def changed(self, **arguments: Any) -> "KernelCall":
+        named = zip(self.kernel.__code__.co_varnames, self.args, strict=False)
+        return replace(self, args=tuple(arguments.get(name, old) for name, old in named))
 
 
 @dataclass(frozen=True, eq=False)

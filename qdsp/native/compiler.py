@@ -4,18 +4,20 @@ Numba compiles the kernel. A small adapter, written here in LLVM IR, reads the k
 and arguments from `words` and turns each (slot, offset) pair into a pointer.
 """
 
+import itertools
 import os
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
 
 from qdsp.errors import QdspValueError
 from qdsp.interrupts import signals_deferred
 from qdsp.native import cache
-from qdsp.native.arguments import classes_in, numba_type
+from qdsp.native.arguments import classes_in, leaves, numba_type
 
 _WORD = ir.IntType(64)
 _ADAPTER = "call_kernel"
@@ -69,35 +71,47 @@ def _compile(kernel: Any, description: tuple[Any, ...]) -> list[bytes]:
     function = result.target_context.call_conv.get_function_type(
         result.signature.return_type, signature
     )
-    adapter = _target_machine().emit_object(llvm.parse_assembly(str(_adapter(function))))
+    adapter = _target_machine().emit_object(
+        llvm.parse_assembly(str(_adapter(function, description)))
+    )
     _name, _kind, (code, _bitcode) = result.library.serialize_using_object_code()
     return [result.fndesc.llvm_func_name.encode(), code, adapter]
 
 
-def _adapter(kernel: ir.FunctionType) -> ir.Module:
+def _adapter(kernel: ir.FunctionType, description: tuple[Any, ...]) -> ir.Module:
     module = ir.Module()
     module.triple = llvm.get_process_triple()
     signature = ir.FunctionType(kernel.return_type, [_WORD.as_pointer()] * 2)
     function = ir.Function(module, signature, _ADAPTER)
     builder = ir.IRBuilder(function.append_basic_block())
     words, bases = function.args
-    positions = iter(range(2 * len(kernel.args)))
+    positions, parameters = itertools.count(), iter(kernel.args)
 
     def next_word() -> Any:
         return builder.load(builder.gep(words, [_WORD(next(positions))]))
 
-    def next_argument(kind: Any) -> Any:
-        if isinstance(kind, ir.PointerType):
-            base = builder.load(builder.gep(bases, [next_word()]))
-            return builder.inttoptr(builder.add(base, next_word()), kind)
+    def next_number() -> Any:
+        kind = next(parameters)
         if isinstance(kind, ir.IntType):
             return builder.trunc(next_word(), kind)
         return builder.fptrunc(builder.bitcast(next_word(), ir.DoubleType()), kind)
 
+    def next_array(itemsize: Any) -> list[Any]:
+        """No kernel looks at an array's owner or parent, so those two are left undefined."""
+        owner, parent, _, _, pointer, _, _ = itertools.islice(parameters, 7)
+        size, base = next_word(), builder.load(builder.gep(bases, [next_word()]))
+        data = builder.inttoptr(builder.add(base, next_word()), pointer)
+        return [owner(ir.Undefined), parent(ir.Undefined), size, itemsize, data, size, itemsize]
+
     address = builder.inttoptr(next_word(), kernel.as_pointer())
     # Numba's first two parameters receive the result and any exception.
-    unused = [builder.bitcast(builder.alloca(_WORD), kind) for kind in kernel.args[:2]]
-    builder.ret(builder.call(address, unused + [next_argument(kind) for kind in kernel.args[2:]]))
+    arguments = [builder.bitcast(builder.alloca(_WORD), next(parameters)) for _ in range(2)]
+    for leaf in leaves(description):
+        if leaf.endswith("[]"):
+            arguments += next_array(_WORD(np.dtype(leaf[:-2]).itemsize))
+        else:
+            arguments.append(next_number())
+    builder.ret(builder.call(address, arguments))
     return module
 
 

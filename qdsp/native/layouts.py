@@ -13,7 +13,7 @@ from qdsp.errors import UnsupportedError
 # Byte offsets: of the data pointer in a NumPy array, and of the first item in a tuple.
 ARRAY_DATA = object.__basicsize__
 TUPLE_ITEMS = tuple.__basicsize__
-# As `arguments.flatten` writes them.
+# As the adapter in `compiler` passes them.
 _ARRAY_FIELDS = ("meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides")
 # Which parameters of a kernel of one array are pointers. The first two are for the result and
 # for an exception.

@@ -141,13 +141,11 @@ _thread = _PerThread()
 class Program:
     """Immutable, so any number of threads may run it at once."""
 
-    def __init__(
-        self, assembly: Assembly, strides: Sequence[int], counter_count: int, scratch_bytes: int
-    ) -> None:
+    def __init__(self, assembly: Assembly, strides: Sequence[int], counter_count: int) -> None:
         first_counter = _BASES + FIRST_ARRAY + len(strides)
         self._counters = slice(first_counter, first_counter + counter_count)
         scratch_offset = -(-8 * self._counters.stop // ALIGNMENT) * ALIGNMENT
-        self._size = scratch_offset + scratch_bytes
+        self._size = scratch_offset + assembly.scratch_bytes
         self._array_count = len(strides)
 
         calls = [_linked(instruction) for instruction in assembly.instructions]

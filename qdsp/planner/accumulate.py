@@ -40,28 +40,25 @@ def accumulate(
         _measure(plan, conv, in_int32)
     probe = plan.array(conv.shape, np.int64) if plan.probing else None
     plan.notes.append(Accumulation(conv, to, probe))
-    with plan.scope():
-        if in_int32 and not in_float32 and not probe:
-            plan.notes += [Rescaling(to, rules, None)] if to else []
-            stage = rescale_stage(plan, to, np.int32, rules) if to else ()
-            sums(plan, conv, np.int32, faster_stage(stage, conv) if plan.fusing else stage, out)
-            return
-        totals = probe or plan.scratch(conv.shape, np.int64)
-        before, dtype = _bias_stage(plan, conv)
-        if probe or not in_int32:
-            sums(plan, replace(conv, bias=None), np.int64, (), totals)
-        if in_float32:
-            if not in_int32:
-                # The result is dropped: this only counts the sums that leave 32 bits.
-                plan.map(totals, before, plan.scratch(conv.shape, dtype))
-            totals, before, dtype = plan.scratch(conv.shape, np.float32), (), np.float32
-            sums(plan, conv, np.float32, (), totals)
-        if to:
-            rescale(
-                plan, totals, to, out.reshape(conv.shape), before=before, dtype=dtype, rules=rules
-            )
-        else:
-            plan.map(totals, before, out)
+    if in_int32 and not in_float32 and not probe:
+        plan.notes += [Rescaling(to, rules, None)] if to else []
+        stage = rescale_stage(plan, to, np.int32, rules) if to else ()
+        sums(plan, conv, np.int32, faster_stage(stage, conv) if plan.fusing else stage, out)
+        return
+    totals = probe or plan.scratch(conv.shape, np.int64)
+    before, dtype = _bias_stage(plan, conv)
+    if probe or not in_int32:
+        sums(plan, replace(conv, bias=None), np.int64, (), totals)
+    if in_float32:
+        if not in_int32:
+            # The result is dropped: this only counts the sums that leave 32 bits.
+            plan.map(totals, before, plan.scratch(conv.shape, dtype))
+        totals, before, dtype = plan.scratch(conv.shape, np.float32), (), np.float32
+        sums(plan, conv, np.float32, (), totals)
+    if to:
+        rescale(plan, totals, to, out.reshape(conv.shape), before=before, dtype=dtype, rules=rules)
+    else:
+        plan.map(totals, before, out)
 
 
 def _measure(plan: Plan, conv: Convolution, in_int32: bool) -> None:
@@ -69,10 +66,9 @@ def _measure(plan: Plan, conv: Convolution, in_int32: bool) -> None:
     plan.magnitudes.append((counter, conv.accumulator_bits(plan.rules) - 1))
     # A dot product can overflow where its sum with the bias would not.
     for part in (conv,) if in_int32 else (conv, replace(conv, bias=None)):
-        with plan.scope():
-            totals = plan.scratch(conv.shape, np.int32 if in_int32 else np.int64)
-            sums(plan, part, totals.dtype, (), totals)
-            plan.call(merge_magnitudes, totals, counter)
+        totals = plan.scratch(conv.shape, np.int32 if in_int32 else np.int64)
+        sums(plan, part, totals.dtype, (), totals)
+        plan.call(merge_magnitudes, totals, counter)
 
 
 def _bias_stage(plan: Plan, conv: Convolution) -> tuple[Stage, Any]:
@@ -90,11 +86,10 @@ def _bias_stage(plan: Plan, conv: Convolution) -> tuple[Stage, Any]:
 
 def sums(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: Buffer) -> None:
     """out = stage(conv), summed in `dtype`. Floats are summed in order, from the bias on."""
-    with plan.scope():
-        if conv.groups > 1 and conv.weight.shape[3] > 1:
-            plan.map(_grouped_sums(plan, conv, dtype), stage, out.ravel())
-        else:
-            plan_convolve(plan, conv, np.dtype(dtype), stage, out.ravel())
+    if conv.groups > 1 and conv.weight.shape[3] > 1:
+        plan.map(_grouped_sums(plan, conv, dtype), stage, out.ravel())
+    else:
+        plan_convolve(plan, conv, np.dtype(dtype), stage, out.ravel())
 
 
 def _grouped_sums(plan: Plan, conv: Convolution, dtype: Any) -> Buffer:

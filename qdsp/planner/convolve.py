@@ -14,7 +14,7 @@ from qdsp.kernels.conv import convolve, sum_windows
 from qdsp.native.arguments import Buffer, Operand, aligned_copy
 from qdsp.planner.blocking import blocks, round_up
 from qdsp.planner.convolution import Convolution
-from qdsp.planner.elementwise import ends_in_bytes
+from qdsp.planner.elementwise import narrowing_of
 from qdsp.planner.layout import broadcast
 from qdsp.planner.packing import Encoding, column_terms, encodings, pack_weights
 from qdsp.planner.plan import Plan
@@ -47,7 +47,9 @@ def plan_convolve(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: 
     starts = column_terms(plan, conv, x_encoding, outputs, dtype)
     steps = weights.size // (outputs.size * depth)
     fused = not stage or (plan.fusing and all(isinstance(step, _FUSIBLE) for step in stage))
-    finish = _in_registers(stage if fused else (), outputs, out)
+    narrowing = (fused and narrowing_of(stage, out.dtype)) or ()
+    in_registers = _by_lane(stage[:-1] if narrowing else stage if fused else (), outputs)
+    out = out.view(np.uint8) if narrowing else out
     pipeline = spread(stage)
 
     positions = _first_pixels(conv, pixels)
@@ -56,23 +58,24 @@ def plan_convolve(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: 
     row_bytes = row_size * result_bytes + inputs.pixel_bytes * pixels
     done = 0
     for block in blocks(positions.size, row_bytes, tile.rows):
-        with plan.scope():
-            chosen = whole_tiles(positions[block], tile)
-            x, windows, grid = inputs.read(chosen)
-            runs = _run_starts(conv, grid, run)
-            row_terms: Any = ()
-            if weight_encoding.zero:
-                row_terms = plan.scratch(windows.shape, dtype)
-                plan.call(sum_windows, x, windows, runs, run, -weight_encoding.zero, row_terms)
-            targets = chosen * conv.outputs
-            first, end = targets[0], targets[-1] + row_size
-            result = out[first:] if fused else plan.scratch((end - first,), dtype)
-            products = (x, windows, _taps(conv, grid, run, tile), steps, weights, starts, row_terms)
-            work = windows.size * weights.size // tile.columns
-            plan.call(convolve, tile, *products, *finish, targets - first, result, work=work)
-            if not fused:
-                plan.map(result[done - first :], pipeline, out[done:end])
-            done = end
+        chosen = whole_tiles(positions[block], tile)
+        x, windows, grid = inputs.read(chosen)
+        runs = _run_starts(conv, grid, run)
+        row_terms: Any = ()
+        if weight_encoding.zero:
+            row_terms = plan.scratch(windows.shape, dtype)
+            plan.call(sum_windows, x, windows, runs, run, -weight_encoding.zero, row_terms)
+        targets = chosen * conv.outputs
+        first, end = targets[0], targets[-1] + row_size
+        result = out[first:] if fused else plan.scratch((end - first,), dtype)
+        products = (x, windows, _taps(conv, grid, run, tile), steps, weights, starts, row_terms)
+        work = windows.size * weights.size // tile.columns
+        plan.call(
+            convolve, tile, *products, in_registers, narrowing, targets - first, result, work=work
+        )
+        if not fused:
+            plan.map(result[done - first :], pipeline, out[done:end])
+        done = end
 
 
 def _one_output_per_channel(plan: Plan, conv: Convolution) -> Convolution:
@@ -126,18 +129,15 @@ def _taps(conv: Convolution, grid: Array, run: int, tile: Tile) -> Array:
     return taps.reshape(-1, run)[:, :: tile.depth].ravel()
 
 
-def _in_registers(stage: Stage, outputs: Array, out: Buffer) -> tuple[Stage, tuple[int, ...]]:
-    """The steps with a value for each lane, and the numbers of a last step that packs bytes."""
-    narrowing = ()
-    if stage and ends_in_bytes(stage[-1], out.dtype):
-        stage, narrowing = stage[:-1], tuple(stage[-1])
+def _by_lane(stage: Stage, outputs: Array) -> Stage:
+    """The steps, with each PerChannel field's values for those outputs."""
 
     def expand(field: Any) -> Any:
         if not isinstance(field, PerChannel):
             return field
         return aligned_copy(field.values[outputs % field.values.size])
 
-    return tuple(type(step)(*map(expand, step)) for step in stage), narrowing
+    return tuple(type(step)(*map(expand, step)) for step in stage)
 
 
 class _Inputs:
@@ -148,9 +148,12 @@ class _Inputs:
         self.pixel_bytes = conv.x.shape[3] * np.dtype(encoding.dtype).itemsize
         # Rows that are simply the input's are converted block by block, while they are in cache.
         pointwise = conv.window == Window((conv.x.shape[1], conv.x.shape[2])) and not tile.depthwise
-        self._whole = None if pointwise else pad(plan, conv.x, conv.window, *encoding)
         same = (conv.x.dtype, 0) == encoding[:2]
         self._as_it_is = same and conv.x.shape[3] % tile.depth == 0
+        # But a pass can remove one whole copy of an earlier layer's output.
+        removable = plan.fusing and isinstance(conv.x, Buffer) and conv.x.is_scratch
+        in_blocks = pointwise and (self._as_it_is or not removable)
+        self._whole = None if in_blocks else pad(plan, conv.x, conv.window, *encoding)
 
     def read(self, pixels: Array) -> tuple[Operand, Array, Array]:
         """The array, each pixel's window in it, and the offsets of the window's cells."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from qdsp.arith.requantize_fixed import RoundAndNarrow
 from qdsp.arith.requantize_float import FloatRoundAndNarrow
-from qdsp.arith.stage import Pipeline
+from qdsp.arith.stage import Pipeline, Stage
 from qdsp.arith.steps import CountNaN
 from qdsp.kernels.elementwise import (
     BYTES_AT_ONCE,
@@ -19,6 +19,7 @@ from qdsp.native.arguments import COUNTERS, Buffer, Operand, aligned_empty
 from qdsp.native.builder import Builder, run_now
 from qdsp.simd.isa import HAS_BYTE_LOOKUP
 from qdsp.simd.memory import LINE
+from qdsp.simd.narrow import Narrowing
 
 # Fewer values than this would not repay compiling a second kernel.
 MANY = 1024
@@ -51,7 +52,7 @@ def map_stage(plan: Builder, x: Operand, pipeline: Pipeline, out: Operand) -> No
     stage, channels = pipeline
     nontemporal, done = out.nbytes >= NONTEMPORAL_BYTES, 0
     if isinstance(x, Buffer) and isinstance(out, Buffer):
-        if out.size >= MANY and stage and ends_in_bytes(stage[-1], out.dtype):
+        if out.size >= MANY and (narrowing := narrowing_of(stage, out.dtype)):
             done = out.size - out.size % BYTES_AT_ONCE
             # A NaN survives the steps between its count and the end, so the kernel counts last.
             nans = (
@@ -59,7 +60,13 @@ def map_stage(plan: Builder, x: Operand, pipeline: Pipeline, out: Operand) -> No
             )
             halves = Pipeline(tuple(s for s in stage[:-1] if not isinstance(s, CountNaN)), channels)
             plan.call(
-                requantize_to_8bit, x, halves, *stage[-1], nans, nontemporal, out.ravel()[:done]
+                requantize_to_8bit,
+                x,
+                halves,
+                narrowing,
+                nans,
+                nontemporal,
+                out.view(np.uint8)[:done],
             )
         elif out.size >= LONG and channels == 1 and x.slot != out.slot:
             done = out.size
@@ -68,8 +75,12 @@ def map_stage(plan: Builder, x: Operand, pipeline: Pipeline, out: Operand) -> No
         plan.call(map_unary, x, pipeline, done, out)
 
 
-def ends_in_bytes(step: Any, dtype: np.dtype[Any]) -> bool:
-    if not (isinstance(step, RoundAndNarrow | FloatRoundAndNarrow) and dtype.itemsize == 1):
-        return False
-    limits = np.iinfo(dtype)
-    return limits.min <= step.low + step.zero_point <= step.high + step.zero_point <= limits.max
+def narrowing_of(stage: Stage, dtype: np.dtype[Any]) -> Narrowing | None:
+    """The stage's last step, if a kernel can do it while it packs results into bytes."""
+    last = stage[-1] if stage else None
+    if not (isinstance(last, RoundAndNarrow | FloatRoundAndNarrow) and dtype.itemsize == 1):
+        return None
+    offset = 128 if dtype == np.uint8 else 0
+    zero_point = last.zero_point - offset
+    low, high = last.low + zero_point, last.high + zero_point
+    return Narrowing(low, high, zero_point, offset) if -128 <= low <= high <= 127 else None

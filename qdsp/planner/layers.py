@@ -7,6 +7,7 @@ from typing import Any
 from qdsp.errors import naming
 from qdsp.native.arguments import Buffer
 from qdsp.planner.layout import copy, fill
+from qdsp.planner.passes import optimize
 from qdsp.planner.plan import Computation, Plan
 from qdsp.planner.state import StateLayout
 from qdsp.registry import Call, Resolution
@@ -71,6 +72,8 @@ def plan_layers(
             for _, home in results:
                 fill(plan, home.view("uint8"), 0)
         plan.statements[:0] = clearing
+    if plan.fusing:
+        plan.statements = optimize(plan.statements)
     return plan
 
 
@@ -79,26 +82,14 @@ def add_layers(
 ) -> None:
     """Plan `layers`, whose inputs have operands, so that each result ends up in its buffer."""
     homes: Mapping[Tensor, Buffer] = dict(results)
-    last_use = {_storage(t): node for node, _ in layers for t in (*node.call.outputs, *node.reads)}
-    kept = {_storage(tensor) for tensor in homes}
-    borrowed: dict[Tensor, Buffer] = {}
     for node, resolution in layers:
         for tensor in node.call.outputs:
-            if tensor not in homes:
-                borrowed[tensor] = plan.scratch(tensor.shape, tensor.dtype)
-            plan.operands[tensor] = homes.get(tensor) or borrowed[tensor]
+            plan.operands[tensor] = homes.get(tensor) or plan.scratch(tensor.shape, tensor.dtype)
         with naming(node.label):
             plan.add(node.call, node.computation, resolution, node.label)
-        for tensor in map(_storage, (*node.reads, *node.call.outputs)):
-            if tensor in borrowed and last_use[tensor] is node and tensor not in kept:
-                plan.release(borrowed.pop(tensor))
     for tensor, home in results:
         if plan[tensor] is not home:
             copy(plan, plan[tensor], home)
-
-
-def _storage(tensor: Tensor) -> Tensor:
-    return tensor.view_of[0] if tensor.view_of else tensor
 
 
 def tensors_in(items: Iterable[Any]) -> Iterator[Tensor]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qdsp.kernels.movement import copy_bytes, copy_strided, gather_rows
+from qdsp.kernels.movement import copy_bytes, copy_strided, gather_rows, pad_rows
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.planner.plan import Plan
 from qdsp.planner.probes import Arrangement
@@ -75,6 +75,42 @@ def broadcast(plan: Plan, source: Operand, shape: Shape) -> Any:
 
 def fill(plan: Plan, target: Operand, value: Any) -> None:
     copy(plan, np.array(value, target.dtype), target, lambda a: np.broadcast_to(a, target.shape))
+
+
+def place_rows(
+    plan: Plan, x: Operand, starts: Array, length: int, offset: Any, value: Any, out: Buffer
+) -> None:
+    """Put row r of x, cast and plus `offset`, at out[starts[r]], and `value` everywhere else."""
+    if not x.size:
+        fill(plan, out, value)
+    elif out.dtype.kind == "f":
+        # Adding -0.0 is what leaves every float as it is.
+        plan.call(pad_rows, x, starts, length, float(offset or -0.0), float(value), out)
+    else:
+        if x.dtype.kind != "f" and x.dtype.itemsize == out.dtype.itemsize:
+            # The sum wraps alike with a sign or without, so one kernel serves both.
+            x, out = (array.ravel().view(f"u{out.dtype.itemsize}") for array in (x, out))
+        plan.call(pad_rows, x, starts, length, int(offset), int(value), out)
+
+
+def copy_padded(plan: Plan, x: Operand, value: Operand, out: Buffer, into: View) -> None:
+    """into(out)[...] = x, where `into` slices, and the one `value` everywhere else."""
+    start, inside = _trace(out.shape, into)
+    shape, _, strides = _merge_axes(np.empty(x.shape, np.uint8), inside)
+    if isinstance(value, Buffer) or strides[-1] != 1 or shape[-1] < 8:
+        copy(plan, value.ravel(), out, lambda array: np.broadcast_to(array, out.size))
+        copy(plan, x, out, into=into)
+        return
+    plan.reserve(8 * math.prod(shape[:-1]))
+    starts = start + sum(
+        np.ix_(*(np.arange(n) * step for n, step in zip(shape[:-1], strides, strict=False)))
+    )
+    # As integers, so that a NaN keeps its bits.
+    raw = f"i{out.dtype.itemsize}"
+    number = value.ravel().view(raw).item()
+    place_rows(
+        plan, x.ravel().view(raw), np.ravel(starts), int(shape[-1]), 0, number, out.view(raw)
+    )
 
 
 def gather(plan: Plan, table: Operand, indices: Operand, out: Buffer) -> Buffer:

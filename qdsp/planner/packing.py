@@ -19,9 +19,8 @@ from qdsp.kernels.conv import sum_windows
 from qdsp.native.arguments import Buffer, Operand, aligned_copy
 from qdsp.planner.blocking import round_up
 from qdsp.planner.convolution import Convolution
-from qdsp.planner.layout import broadcast, transposed
+from qdsp.planner.layout import broadcast, place_rows, transposed
 from qdsp.planner.plan import Plan
-from qdsp.planner.windows import padded_rows
 from qdsp.simd.isa import ISA
 from qdsp.simd.tile import Tile
 from qdsp.tensor import Array
@@ -88,11 +87,10 @@ def pack_weights(
 def _padded(plan: Plan, rows: Operand, encoding: Encoding, shape: tuple[int, int]) -> Operand:
     """The encoded rows in the corner of a larger matrix of zeros."""
     count, length = rows.shape
-    if isinstance(rows, Buffer):
-        starts, size = np.arange(count) * shape[1], shape[0] * shape[1]
-        flat = padded_rows(plan, rows, starts, length, size, encoding.dtype, encoding.offset, 0)
-        return flat[:size].reshape(shape)
-    padded = plan.derived(rows, shape, encoding.dtype)
+    padded: Operand = plan.derived(rows, shape, encoding.dtype)
+    if isinstance(padded, Buffer):
+        place_rows(plan, rows, np.arange(count) * shape[1], length, encoding.offset, 0, padded)
+        return padded
     padded[:] = 0
     padded[:count, :length] = rows
     if encoding.offset:

@@ -85,8 +85,7 @@ class Plan(Builder):
         self._warnings += (f"{label}: {sentence}" for sentence in sentences)
         # Empty outputs need no work, but a layer with none at all is there to write state.
         if not call.outputs or any(tensor.size for tensor in call.outputs):
-            with self.scope():
-                computation.emit(self, *(self[tensor] for tensor in call.outputs))
+            computation.emit(self, *(self[tensor] for tensor in call.outputs))
 
     def __getitem__(self, tensor: Tensor) -> Any:
         """The operand that holds a tensor: a Buffer, or the array of a constant."""

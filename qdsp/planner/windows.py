@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from qdsp.errors import require
-from qdsp.kernels.movement import pad_rows
 from qdsp.kernels.reduce import reduce_windows
 from qdsp.limits import MAX_TENSOR_BYTES, MAX_WINDOW_CELLS
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.planner.blocking import round_up
+from qdsp.planner.layout import place_rows
 from qdsp.planner.plan import Plan
 from qdsp.simd.memory import LINE
 from qdsp.simd.vector import LANES
@@ -75,24 +75,6 @@ class Patches:
     taps: Array
 
 
-def padded_rows(
-    plan: Plan,
-    x: Operand,
-    starts: Array,
-    length: int,
-    size: int,
-    dtype: Any,
-    offset: Any,
-    fill: Any,
-) -> Buffer:
-    """`size` values of `fill` with row r of x + offset at starts[r], and then room to overread."""
-    padded = plan.scratch((size + LINE,), dtype)
-    number = float if padded.dtype.kind == "f" else int
-    # Adding -0.0 is what leaves every float as it is.
-    plan.call(pad_rows, x, starts, length, size, number(offset or -0.0), number(fill), padded)
-    return padded
-
-
 def pad(plan: Plan, x: Operand, window: Window, dtype: Any, offset: Any, fill: Any) -> Patches:
     """Copy x[batch, height, width, channel] + offset, as `dtype`, amid padding of `fill`."""
     batch, height, width, channels = x.shape
@@ -103,7 +85,9 @@ def pad(plan: Plan, x: Operand, window: Window, dtype: Any, offset: Any, fill: A
     length = width * channels
     if (tall, wide) == (height, width):
         starts, length = np.zeros(1, np.int64), x.size
-    padded = padded_rows(plan, x, starts, length, batch * tall * line, dtype, offset, fill)
+    # Kernels read whole vectors, so there is a line of room at the end.
+    padded = plan.scratch((batch * tall * line + LINE,), dtype)
+    place_rows(plan, x, starts.ravel(), length, offset, fill, padded[:-LINE])
 
     def grid(counts: Pair, steps: Pair) -> Array:
         down, across = (np.arange(counts[axis]) * steps[axis] for axis in (0, 1))
@@ -122,13 +106,12 @@ def reduce(plan: Plan, x: Operand, window: Window, join: Any, start: Any, fill: 
     starts = np.broadcast_to(start, shape[:3]).ravel()
     size = starts.size * x.shape[3]
     result = plan.scratch((size + LANES,), starts.dtype)
-    with plan.scope():
-        patches = pad(plan, x, window, x.dtype, 0, fill)
-        channels = x.shape[3]
-        work = max(patches.taps.size * round_up(channels, LANES), 1)
-        count = max(_WORK_PER_CALL // work, 1)
-        for first in range(0, starts.size, count):
-            rows, part = patches.rows[first : first + count], result[first * channels :]
-            args = (patches.x, rows, patches.taps, starts[first : first + count], (join,))
-            plan.call(reduce_windows, *args, channels, part, work=rows.size * work)
+    patches = pad(plan, x, window, x.dtype, 0, fill)
+    channels = x.shape[3]
+    work = max(patches.taps.size * round_up(channels, LANES), 1)
+    count = max(_WORK_PER_CALL // work, 1)
+    for first in range(0, starts.size, count):
+        rows, part = patches.rows[first : first + count], result[first * channels :]
+        args = (patches.x, rows, patches.taps, starts[first : first + count], (join,))
+        plan.call(reduce_windows, *args, channels, part, work=rows.size * work)
     return result[:size].reshape(shape)

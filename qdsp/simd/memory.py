@@ -124,7 +124,7 @@ def items_per_line(_typing: Any, array: Any) -> Any:
 
 @intrinsic
 def copy_line(_typing: Any, out: Any, at: Any, x: Any, index: Any, offset: Any) -> Any:
-    """Write LINE bytes at out[at]: the items from x[index] on, cast, plus `offset`."""
+    """Write up to LINE bytes at out[at]: the items from x[index] on, cast, plus `offset`."""
     count = 8 * LINE // out.dtype.bitwidth
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
@@ -132,19 +132,19 @@ def copy_line(_typing: Any, out: Any, at: Any, x: Any, index: Any, offset: Any) 
         values = convert(context, builder, values, Vector(x.dtype), out.dtype)
         offsets = repeat(builder, context.cast(builder, args[4], offset, out.dtype), count)
         add = builder.fadd if isinstance(out.dtype, types.Float) else builder.add
-        builder.store(add(values, offsets), span(context, builder, out, *args[:2], count), align=1)
+        store_items(context, builder, out, args[0], args[1], add(values, offsets))
 
     return types.none(out, types.int64, x, types.int64, offset), emit
 
 
 @intrinsic
 def fill_line(_typing: Any, out: Any, at: Any, value: Any) -> Any:
-    """Write LINE bytes of one value at out[at]."""
+    """Write one value to LINE bytes from out[at] on, or to the end of `out`."""
     count = 8 * LINE // out.dtype.bitwidth
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
         values = repeat(builder, context.cast(builder, args[2], value, out.dtype), count)
-        builder.store(values, span(context, builder, out, *args[:2], count), align=1)
+        store_items(context, builder, out, args[0], args[1], values)
 
     return types.none(out, types.int64, value), emit
 

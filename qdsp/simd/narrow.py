@@ -1,6 +1,6 @@
 """Rounds and narrows 64 results to bytes at once, packing two registers into one at each step."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -22,10 +22,18 @@ _X86 = {
 }
 
 
-def halved_bytes(
-    builder: Any, quad: list[Any], low: Any, high: Any, zero_point: Any, signed: bool
-) -> Any:
+class Narrowing(NamedTuple):
+    """Halve, add the zero point, clamp to an int8, and then add `offset` in the output's type."""
+
+    low: int
+    high: int
+    zero_point: int
+    offset: int
+
+
+def halved_bytes(builder: Any, quad: list[Any], narrowing: Any) -> Any:
     """Emit RoundAndNarrow of four int32 vectors, or FloatRoundAndNarrow of four float32 ones."""
+    low, high, zero_point, _ = cgutils.unpack_tuple(builder, narrowing)
     halves = join(builder, quad)
     from_floats = not isinstance(halves.type.element, ir.IntType)
     if from_floats:
@@ -35,41 +43,34 @@ def halved_bytes(
         return _halve(builder, words, zero_point, from_floats)
 
     def clamp(values: Any) -> Any:
-        values = _limit(builder, "<", values, builder.add(high, zero_point), signed)
-        return _limit(builder, ">", values, builder.add(low, zero_point), signed)
+        return _limit(builder, ">", _limit(builder, "<", values, high), low)
 
-    return (_packed if ISA.is_x86 else _narrowed)(builder, halves, halve, clamp, signed)
+    return (_packed if ISA.is_x86 else _narrowed)(builder, halves, halve, clamp)
+
+
+def add_offset(builder: Any, values: Any, narrowing: Any, bits: int) -> Any:
+    """Emit the last step of a Narrowing, for an output with that many bits."""
+    values = builder.sext(values, ir.VectorType(ir.IntType(bits), values.type.count))
+    return builder.add(values, _like(builder, values, builder.extract_value(narrowing, 3)))
 
 
 @intrinsic
 def store_halved(
-    _typing: Any,
-    out: Any,
-    index: Any,
-    vectors: Any,
-    low: Any,
-    high: Any,
-    zero_point: Any,
-    streaming: Any,
+    _typing: Any, out: Any, index: Any, quad: Any, narrowing: Any, streaming: Any
 ) -> Any:
-    """Store `halved_bytes` of four vectors.
-
-    With `streaming`, the index is aligned and the store is as `store_nontemporal`.
-    """
+    """Narrow four vectors to bytes. With `streaming`, store them as `store_nontemporal` does."""
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        array, at, parts, *numbers, streams = args
-        quad = cgutils.unpack_tuple(builder, parts)
-        result = halved_bytes(builder, quad, *numbers, out.dtype.signed)
-        items = span(context, builder, out, array, at, result.type.count)
-        with builder.if_else(streams) as (streamed, cached):
+        result = halved_bytes(builder, cgutils.unpack_tuple(builder, args[2]), args[3])
+        result = add_offset(builder, result, args[3], 8)
+        items = span(context, builder, out, args[0], args[1], result.type.count)
+        with builder.if_else(args[4]) as (streamed, cached):
             with streamed:
                 mark_nontemporal(builder, builder.store(result, items, align=LANES))
             with cached:
                 builder.store(result, items, align=1)
 
-    numbers = (types.int64,) * 3
-    return types.none(out, types.int64, vectors, *numbers, types.boolean), emit
+    return types.none(out, types.int64, quad, narrowing, types.boolean), emit
 
 
 def _like(builder: Any, vector: Any, value: Any) -> Any:
@@ -78,11 +79,10 @@ def _like(builder: Any, vector: Any, value: Any) -> Any:
     return repeat(builder, scalar, vector.type.count)
 
 
-def _limit(builder: Any, symbol: str, vector: Any, limit: Any, signed: bool = True) -> Any:
+def _limit(builder: Any, symbol: str, vector: Any, limit: Any) -> Any:
     """The lanes for which `lane symbol limit` holds, and `limit` in the others."""
-    compare = builder.icmp_signed if signed else builder.icmp_unsigned
-    if not isinstance(vector.type.element, ir.IntType):
-        compare = builder.fcmp_ordered
+    is_integer = isinstance(vector.type.element, ir.IntType)
+    compare = builder.icmp_signed if is_integer else builder.fcmp_ordered
     limits = _like(builder, vector, limit)
     return builder.select(compare(symbol, vector, limits), vector, limits)
 
@@ -110,15 +110,15 @@ def _halve(builder: Any, words: Any, zero_point: Any, truncated: bool) -> Any:
     return builder.ashr(call_llvm(builder, name, words.type, words, offset), one)
 
 
-def _narrowed(builder: Any, halves: Any, halve: Any, clamp: Any, signed: bool) -> Any:
+def _narrowed(builder: Any, halves: Any, halve: Any, clamp: Any) -> Any:
     def saturate(vector: Any, lane: Any, low: int) -> Any:
         vector = _limit(builder, ">", _limit(builder, "<", vector, low + 2**lane.width - 1), low)
         return builder.trunc(vector, ir.VectorType(lane, vector.type.count))
 
-    return clamp(saturate(halve(saturate(halves, _I16, -(2**15))), _I8, -128 if signed else 0))
+    return clamp(saturate(halve(saturate(halves, _I16, -(2**15))), _I8, -128))
 
 
-def _packed(builder: Any, halves: Any, halve: Any, clamp: Any, signed: bool) -> Any:
+def _packed(builder: Any, halves: Any, halve: Any, clamp: Any) -> Any:
     """`_narrowed` with x86's packing instructions."""
     width = ISA.width
 
@@ -128,7 +128,7 @@ def _packed(builder: Any, halves: Any, halve: Any, clamp: Any, signed: bool) -> 
         return [call_llvm(builder, _X86[width][1].format(name), result, *pair) for pair in pairs]
 
     words = [halve(part) for part in pack("packssdw", _I16, split(builder, halves, width))]
-    packed = pack("packsswb" if signed else "packuswb", _I8, words)
+    packed = pack("packsswb", _I8, words)
     # Packing works within 128 bits, which leaves groups of four bytes dealt out in turn.
     order = [4 * block + source for source in range(4) for block in range(width // 4)]
     groups = [builder.bitcast(clamp(part), ir.VectorType(_I32, width)) for part in packed]

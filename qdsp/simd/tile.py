@@ -18,7 +18,7 @@ from numba.extending import intrinsic, models, register_model
 from qdsp.simd.ir import join, repeat, shuffle, split
 from qdsp.simd.isa import ISA, emit_dot
 from qdsp.simd.memory import load_item, span, store_items
-from qdsp.simd.narrow import halved_bytes
+from qdsp.simd.narrow import add_offset, halved_bytes
 from qdsp.simd.vector import LANES, Vector, convert
 from qdsp.tensor import Array
 
@@ -213,7 +213,7 @@ def store_rows(
 ) -> Any:
     """Write row r, in channel order, at out[targets[r] + column], as far as `out` reaches.
 
-    `narrowing` is empty for a plain cast, or holds the three numbers of `halved_bytes`.
+    `narrowing` is a Narrowing, or an empty tuple for a plain cast.
     """
     tile = shape.tile
 
@@ -224,16 +224,17 @@ def store_rows(
         for first in range(0, len(vectors), tile.panels):
             rows += (vectors[first : first + tile.panels] * 2)[:width]
         if len(narrowing):
-            numbers = cgutils.unpack_tuple(builder, args[2])
             quads = [(rows[first : first + 4] * 4)[:4] for first in range(0, len(rows), 4)]
-            packed = [halved_bytes(builder, quad, *numbers, out.dtype.signed) for quad in quads]
+            packed = [halved_bytes(builder, quad, args[2]) for quad in quads]
             rows = [row for quad in packed for row in split(builder, quad, width * LANES)]
         else:
             rows = [convert(context, builder, row, values.dtype, out.dtype) for row in rows]
             rows = [join(builder, rows[i : i + width]) for i in range(0, len(rows), width)]
         order = np.argsort(tile.channels).tolist()
         for row, target in zip(rows, cgutils.unpack_tuple(builder, args[4]), strict=False):
-            index = builder.add(target, args[5])
-            store_items(context, builder, out, args[3], index, shuffle(builder, row, row, order))
+            row = shuffle(builder, row, row, order)
+            if len(narrowing):
+                row = add_offset(builder, row, args[2], out.dtype.bitwidth)
+            store_items(context, builder, out, args[3], builder.add(target, args[5]), row)
 
     return types.none(shape, values, narrowing, out, targets, types.int64), emit

@@ -9,7 +9,7 @@ from qdsp.ops.checks import as_axis, check_shape, check_type
 from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.tflite.common import margins, stored_zero
 from qdsp.ops.tflite.reshape_slice import unscaled, viewed
-from qdsp.planner.layout import View, along, copy, sections
+from qdsp.planner.layout import View, along, copy, copy_padded, sections
 from qdsp.planner.plan import Plan
 from qdsp.tensor import Shape, Tensor
 
@@ -106,7 +106,6 @@ def pad(x: Data, paddings: Tensor, filler: Data | None = None, *, output: Tensor
     def emit(plan: Plan, out: Any) -> None:
         drops_zero_point = not is_given and "output_zero_point" in plan.rules.ignored
         value = np.zeros(1, x.dtype) if drops_zero_point else plan[filler].ravel()
-        copy(plan, value, out, lambda array: np.broadcast_to(array, out.size))
-        copy(plan, plan[x], out, into=lambda array: array[inside])
+        copy_padded(plan, plan[x], value, out, lambda array: array[inside])
 
     return Computation(Tensor(shape, x.dtype), emit, *unscaled((x, filler), (output,)))
