@@ -82,14 +82,25 @@ class Model:
         self.inputs, self.outputs = graph.inputs, graph.outputs
         self.layers = tuple(map(_with_weights, graph.layers, self._network.nodes))
         self._runners: dict[Any, Runner] = {}
+        self._last_run: tuple[Any, Any] = None, None
         # A run works on a copy and stores it at its end, so one that fails changes nothing.
-        self._states: dict[str, list[Array]] = {}
+        self._states: dict[str, tuple[Array, ...]] = {}
         self._state_lock = threading.RLock()
         _models.add(self)
 
     def run(self, *inputs: ArrayLike, backend: BackendLike = None) -> Any:
         """Run one sample, with one argument per input. Returns one array, or a tuple of them."""
-        return _unwrap(self._run_one(inputs, current_backend(backend), self.outputs))
+        chosen, (last, runner) = current_backend(backend), self._last_run
+        if chosen is last and len(inputs) == 1:
+            # A small model takes no longer than this Python, so the usual call has a short path.
+            tensor = self.outputs[0]
+            result = np.empty(tensor.shape, tensor.dtype)
+            self._execute(runner, (one_sample(0, self.inputs[0], inputs[0]), result))
+            return result
+        results = self._run_one(inputs, chosen, self.outputs)
+        if len(inputs) == len(results) == 1:
+            self._last_run = chosen, self._runner(chosen, self.outputs)
+        return _unwrap(results)
 
     def run_batch(
         self,
@@ -146,14 +157,13 @@ class Model:
             found = self._runners[key] = Runner(network, backend, outputs)
         return found
 
-    def _state_copy(self, runner: Runner) -> list[Array]:
-        layout = runner.network.state
-        kept = self._states.get(runner.configuration) if layout.carried else None
-        return [kept[0].copy()] if kept else layout.fresh()
+    def _state_copy(self, runner: Runner) -> tuple[Array, ...]:
+        kept = self._states.get(runner.configuration) if runner.carries_state else None
+        return (kept[0].copy(),) if kept else (*runner.network.state.fresh(),)
 
     def _run_many(self, runner: Runner, batch: Batch, workers: Workers) -> list[Array]:
         results = [np.empty((batch.count, *t.shape), t.dtype) for t in runner.outputs]
-        with self._state_lock if runner.network.state.carried else contextlib.nullcontext():
+        with self._state_lock if runner.carries_state else contextlib.nullcontext():
             state = self._state_copy(runner)
             for rows, chunk in runner.stream(batch, workers, state=state):
                 for result, part in zip(results, chunk, strict=True):
@@ -173,14 +183,17 @@ class Model:
         arrays = list(map(one_sample, range(len(inputs)), self.inputs, inputs))
         runner = self._runner(backend, outputs, independent)
         results = [np.empty(tensor.shape, tensor.dtype) for tensor in outputs]
-        if not runner.network.state.carried:
-            runner.executable.run(arrays + results)
-            return results
+        self._execute(runner, (*arrays, *results))
+        return results
+
+    def _execute(self, runner: Runner, arrays: tuple[Array, ...]) -> None:
+        if not runner.carries_state:
+            runner.executable.run(arrays)
+            return
         with self._state_lock:
             state = self._state_copy(runner)
-            runner.executable.run(arrays + results + state)
+            runner.executable.run(arrays + state)
             self._states[runner.configuration] = state
-        return results
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with fresh state."""

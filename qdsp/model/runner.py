@@ -27,6 +27,7 @@ class Runner:
     def __init__(self, network: Network, backend: Backend, outputs: Sequence[Tensor]) -> None:
         self.network, self.backend, self.outputs = network, backend, tuple(outputs)
         self.configuration = backend.spelled_out(network.defaults)
+        self.carries_state = network.state.carried
         self.executable = network.plan(backend, outputs).executable()
 
     def __reduce__(self) -> tuple[Any, ...]:

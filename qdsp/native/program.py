@@ -33,7 +33,7 @@ _KEPT_BYTES = 32 << 20
 # The words that start a workspace. The first two are the adapter's: the loop, and its argument.
 # After the bases come the counters, and then the scratch memory.
 _LOOP, _WORKSPACE, _STATUS, _CODE, _SAMPLES, _ARRAYS, _RESUME_AT, _BASES = range(8)
-_write_request = struct.Struct("4q").pack_into
+_REQUEST, _write_request = 8 * _CODE, struct.Struct("4q").pack_into
 _QUIET, _COUNTED, _OUT_OF_BOUNDS, _PAUSED = range(4)
 # After this much work the loop returns to Python for a moment, so that Ctrl-C is heard.
 _WORK_BETWEEN_PAUSES = 1 << 28
@@ -168,7 +168,7 @@ class Program:
                 _thread.workspace = workspace
         words, arrays = workspace.words, tuple(arrays)
         assert len(arrays) == self._array_count
-        _write_request(words, 8 * _CODE, self._code, samples, id(arrays), 0)
+        _write_request(words, _REQUEST, self._code, samples, id(arrays), 0)
         workspace.launch()
         if words[_STATUS] == _QUIET:
             return None

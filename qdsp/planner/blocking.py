@@ -14,6 +14,6 @@ def round_up(count: int, multiple: int) -> int:
 
 def blocks(count: int, row_bytes: int, tile_rows: int) -> list[slice]:
     """Cut `count` rows into blocks of whole tiles, and of about one size."""
-    most = max(_BLOCK_BYTES // row_bytes, _LEAST_ROWS, -(-count // _MOST_BLOCKS))
+    most = max(_BLOCK_BYTES // max(row_bytes, 1), _LEAST_ROWS, -(-count // _MOST_BLOCKS))
     size = round_up(-(-count // -(-count // most)), tile_rows)
     return [slice(first, min(first + size, count)) for first in range(0, count, size)]

@@ -1,5 +1,6 @@
 """Plans the calls of the kernel `convolve` for a Convolution that has one group or is depthwise."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +12,14 @@ from qdsp.arith.requantize_float import FloatRoundAndNarrow, FusedGain, Gain, Ro
 from qdsp.arith.stage import PerChannel, Stage, spread
 from qdsp.arith.steps import Clamp, Offset
 from qdsp.kernels.conv import convolve, sum_windows
-from qdsp.native.arguments import Buffer, Operand, aligned_copy
+from qdsp.native.arguments import Buffer, aligned_copy
 from qdsp.planner.blocking import blocks, round_up
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.elementwise import narrowing_of
 from qdsp.planner.layout import broadcast
-from qdsp.planner.packing import Encoding, column_terms, encodings, pack_weights
+from qdsp.planner.packing import column_terms, encodings, pack_weights
 from qdsp.planner.plan import Plan
-from qdsp.planner.tiling import choose_tile, pixels_per_row, whole_tiles
+from qdsp.planner.tiling import choose_tile, whole_tiles
 from qdsp.planner.windows import Window, pad
 from qdsp.simd.tile import Tile
 from qdsp.tensor import Array
@@ -29,49 +30,68 @@ _FUSIBLE = (
     *(ScaleInFloats, ScaleTiesUp, DoubleRounding, ScaleKeepingRoundBit, RoundAndNarrow),
     *(Gain, FusedGain, FloatRoundAndNarrow, RoundToEven, Offset, Clamp),
 )
+# A matrix product converts this much of its input at a time, so that the copy stays in cache.
+_SLAB_BYTES = 256 << 10
+_LEAST_SLAB_ROWS = 240
 
 
 def plan_convolve(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: Buffer) -> None:
     """out = stage(conv), summed in `dtype`."""
-    conv = _along_width(_one_output_per_channel(plan, conv))
-    x_encoding, weight_encoding, depth = encodings(conv, dtype)
     # The order of the taps matters only to floats.
     conv = replace(conv, channel_major=conv.channel_major and dtype.kind == "f")
-    tile = choose_tile(conv, dtype, depth, plan.fusing)
-    pixels = pixels_per_row(conv, tile)
-    row_size = pixels * conv.outputs
+    conv = _one_output_per_channel(plan, conv)
+    if conv.window != Window((conv.x.shape[1], conv.x.shape[2])):
+        _plan_tiles(plan, _along_width(conv), dtype, stage, out)
+        return
+    count, channels = math.prod(conv.shape[:3]), conv.x.shape[3]
+    size = max(_SLAB_BYTES // max(channels, 1), _LEAST_SLAB_ROWS)
+    # The copy of an earlier layer's output is left whole, since a pass can then remove it.
+    if plan.fusing and isinstance(conv.x, Buffer) and conv.x.is_scratch:
+        size = count
+    for first in range(0, count, size):
+        rows = conv.x.reshape((count, channels))[first : first + size]
+        slab = replace(conv, x=rows.reshape((1, 1, *rows.shape)), window=Window((1, rows.shape[0])))
+        _plan_tiles(plan, slab, dtype, stage, out[first * conv.outputs :][: math.prod(slab.shape)])
+
+
+def _plan_tiles(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: Buffer) -> None:
+    x_encoding, weight_encoding, depth = encodings(conv, dtype)
+    tile, pixels = choose_tile(conv, dtype, depth, plan.fusing)
+    row_size, wide = pixels * conv.outputs, _side_by_side(conv, pixels)
     # The output channel of each lane, in every column of tiles.
     outputs = (np.arange(0, row_size, tile.columns)[:, None] + tile.channels).ravel() % conv.outputs
-    run = _run_length(conv, tile)
-    weights = pack_weights(plan, conv, weight_encoding, tile, run, pixels)
+
+    # Weights and tables are made once, here. A run is a stretch of taps that is cut into groups.
+    run = _run_length(wide, tile)
+    weights = pack_weights(plan, wide, weight_encoding, tile, run)
     starts = column_terms(plan, conv, x_encoding, outputs, dtype)
+    exact = not tile.depthwise and run % depth == 0
+    patches = pad(plan, conv.x, wide.window, *x_encoding, overread=not exact)
+    windows, targets = _tile_rows(conv, patches.rows, pixels)
+    runs, taps = _taps(wide, patches.taps, run, tile)
     steps = weights.size // (outputs.size * depth)
+
     fused = not stage or (plan.fusing and all(isinstance(step, _FUSIBLE) for step in stage))
     narrowing = (fused and narrowing_of(stage, out.dtype)) or ()
     in_registers = _by_lane(stage[:-1] if narrowing else stage if fused else (), outputs)
-    out = out.view(np.uint8) if narrowing else out
-    pipeline = spread(stage)
+    out, pipeline = out.view(np.uint8) if narrowing else out, spread(stage)
 
-    positions = _first_pixels(conv, pixels)
-    inputs = _Inputs(plan, conv, x_encoding, tile)
-    result_bytes = out.dtype.itemsize if fused else dtype.itemsize
-    row_bytes = row_size * result_bytes + inputs.pixel_bytes * pixels
+    row_bytes = (
+        row_size * (out.dtype if fused else dtype).itemsize + patches.x.nbytes // windows.size
+    )
     done = 0
-    for block in blocks(positions.size, row_bytes, tile.rows):
-        chosen = whole_tiles(positions[block], tile)
-        x, windows, grid = inputs.read(chosen)
-        runs = _run_starts(conv, grid, run)
+    for block in blocks(windows.size, row_bytes, tile.rows):
+        reads, writes = whole_tiles(windows[block], tile), whole_tiles(targets[block], tile)
         row_terms: Any = ()
         if weight_encoding.zero:
-            row_terms = plan.scratch(windows.shape, dtype)
-            plan.call(sum_windows, x, windows, runs, run, -weight_encoding.zero, row_terms)
-        targets = chosen * conv.outputs
-        first, end = targets[0], targets[-1] + row_size
+            row_terms = plan.scratch(reads.shape, dtype)
+            plan.call(sum_windows, patches.x, reads, runs, run, -weight_encoding.zero, row_terms)
+        first, end = writes[0], writes[-1] + row_size
         result = out[first:] if fused else plan.scratch((end - first,), dtype)
-        products = (x, windows, _taps(conv, grid, run, tile), steps, weights, starts, row_terms)
-        work = windows.size * weights.size // tile.columns
+        products = (patches.x, reads, taps, steps, weights, starts, row_terms)
+        finish = (in_registers, narrowing, writes - first, result)
         plan.call(
-            convolve, tile, *products, in_registers, narrowing, targets - first, result, work=work
+            convolve, tile, *products, *finish, work=reads.size * weights.size // tile.columns
         )
         if not fused:
             plan.map(result[done - first :], pipeline, out[done:end])
@@ -98,11 +118,28 @@ def _along_width(conv: Convolution) -> Convolution:
     return replace(conv, x=x, weight=weight, window=turned)
 
 
-def _first_pixels(conv: Convolution, pixels: int) -> Array:
-    """The output pixel that each row of a tile starts at. An image row's last two may overlap."""
-    batch, height, width, _ = conv.shape
+def _side_by_side(conv: Convolution, pixels: int) -> Convolution:
+    """The convolution whose outputs are those of that many neighbouring pixels, end to end."""
+    if pixels == 1:
+        return conv
+    window, (outputs, height, width, inputs) = conv.window, conv.weight.shape
+    # In a depthwise layer each lane reads further along already. Otherwise the kernel widens.
+    shift = 0 if conv.groups > 1 else window.stride[1]
+    kernel = (height, width + (pixels - 1) * shift)
+    weight = np.full((pixels, outputs, *kernel, inputs), conv.weight_zero_point, conv.weight.dtype)
+    for pixel in range(pixels):
+        weight[pixel, :, :, pixel * shift :][:, :, :width] = conv.weight
+    out = (window.out[0], window.out[1] - (pixels - 1) * bool(shift))
+    window = replace(window, out=out, kernel=kernel)
+    return replace(conv, weight=weight.reshape(-1, *kernel, inputs), window=window, memo={})
+
+
+def _tile_rows(conv: Convolution, windows: Array, pixels: int) -> tuple[Array, Array]:
+    """Where each row of a tile reads, and where it writes. An image row's last two may overlap."""
+    batch, height, width, channels = conv.shape
     across = np.minimum(np.arange(0, width, pixels), width - pixels)
-    return (np.arange(batch * height)[:, None] * width + across).ravel()
+    targets = (np.arange(batch * height)[:, None] * width + across) * channels
+    return windows.reshape(batch * height, -1)[:, across].ravel(), targets.ravel()
 
 
 def _run_length(conv: Convolution, tile: Tile) -> int:
@@ -112,21 +149,13 @@ def _run_length(conv: Convolution, tile: Tile) -> int:
     return max(conv.x.shape[3] * (conv.window.kernel[1] if conv.window.dilation[1] == 1 else 1), 1)
 
 
-def _all_taps(conv: Convolution, grid: Array) -> Array:
-    taps = grid[:, :, None] + np.arange(conv.weight.shape[3])
-    return (taps.transpose(2, 0, 1) if conv.channel_major else taps).ravel()
-
-
-def _run_starts(conv: Convolution, grid: Array, run: int) -> Array:
-    return _all_taps(conv, grid)[::run]
-
-
-def _taps(conv: Convolution, grid: Array, run: int, tile: Tile) -> Array:
-    """Where each step reads: at one offset, or in a depthwise tile at one for each product."""
-    taps = _all_taps(conv, grid)
+def _taps(conv: Convolution, cells: Array, run: int, tile: Tile) -> tuple[Array, Array]:
+    """The offsets at which the runs start, and those at which the kernel's steps read."""
+    taps = cells[:, :, None] + np.arange(conv.weight.shape[3])
+    runs = (taps.transpose(2, 0, 1) if conv.channel_major else taps).reshape(-1, run)
     if tile.depthwise:
-        return np.resize(taps, round_up(taps.size, tile.depth))
-    return taps.reshape(-1, run)[:, :: tile.depth].ravel()
+        return runs[:, 0], np.resize(runs, round_up(run, tile.depth))
+    return runs[:, 0].copy(), runs[:, :: tile.depth].ravel()
 
 
 def _by_lane(stage: Stage, outputs: Array) -> Stage:
@@ -138,29 +167,3 @@ def _by_lane(stage: Stage, outputs: Array) -> Stage:
         return aligned_copy(field.values[outputs % field.values.size])
 
     return tuple(type(step)(*map(expand, step)) for step in stage)
-
-
-class _Inputs:
-    """The encoded and padded input, for one block of output pixels after another."""
-
-    def __init__(self, plan: Plan, conv: Convolution, encoding: Encoding, tile: Tile) -> None:
-        self._plan, self._x, self._encoding = plan, conv.x, encoding
-        self.pixel_bytes = conv.x.shape[3] * np.dtype(encoding.dtype).itemsize
-        # Rows that are simply the input's are converted block by block, while they are in cache.
-        pointwise = conv.window == Window((conv.x.shape[1], conv.x.shape[2])) and not tile.depthwise
-        same = (conv.x.dtype, 0) == encoding[:2]
-        self._as_it_is = same and conv.x.shape[3] % tile.depth == 0
-        # But a pass can remove one whole copy of an earlier layer's output.
-        removable = plan.fusing and isinstance(conv.x, Buffer) and conv.x.is_scratch
-        in_blocks = pointwise and (self._as_it_is or not removable)
-        self._whole = None if in_blocks else pad(plan, conv.x, conv.window, *encoding)
-
-    def read(self, pixels: Array) -> tuple[Operand, Array, Array]:
-        """The array, each pixel's window in it, and the offsets of the window's cells."""
-        if self._whole:
-            return self._whole.x, self._whole.rows[pixels], self._whole.taps
-        *space, channels = self._x.shape
-        part = self._x.reshape((int(np.prod(space)), 1, 1, channels))[pixels[0] : pixels[-1] + 1]
-        if not self._as_it_is:
-            part = pad(self._plan, part, Window((1, 1)), *self._encoding).x
-        return part, (pixels - pixels[0]) * channels, np.zeros((1, 1), np.int64)

@@ -62,19 +62,18 @@ def _centered(operand: Operand, zero_point: int) -> Encoding:
 
 
 def pack_weights(
-    plan: Plan, conv: Convolution, encoding: Encoding, tile: Tile, run: int, copies: int
+    plan: Plan, conv: Convolution, encoding: Encoding, tile: Tile, run: int
 ) -> Operand:
-    """The weights as `convolve` reads them. The outputs repeat `copies` times.
+    """The weights as `convolve` reads them.
 
     Each `run` of neighbouring taps is padded with zeros to whole groups.
     """
-    key = ("packed", encoding, replace(tile, rows=0), run, copies, conv.channel_major)
+    key = ("packed", encoding, replace(tile, rows=0), run, conv.channel_major)
     if key in conv.memo:
         return conv.memo[key]
     weight = transposed(plan, conv.weight, 0, 3, 1, 2) if conv.channel_major else conv.weight
-    runs = broadcast(plan, weight, (copies, *weight.shape))
-    runs = runs.reshape((runs.size // run, run))
-    columns, pitch = round_up(copies * conv.outputs, tile.columns), round_up(run, tile.depth)
+    runs = weight.reshape((weight.size // run, run))
+    columns, pitch = round_up(conv.outputs, tile.columns), round_up(run, tile.depth)
     padded = _padded(plan, runs, encoding, (columns * (conv.depth // run), pitch))
     groups = padded.ravel().view(f"u{padded.dtype.itemsize * tile.depth}")
     groups = groups.reshape((columns // tile.columns, *tile.lane_axes, 4, groups.size // columns))

@@ -1,6 +1,8 @@
 """Chooses the register tile of a convolution."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from qdsp.planner.blocking import round_up
 from qdsp.planner.convolution import Convolution
 from qdsp.simd.isa import ISA
 from qdsp.simd.tile import Tile
+from qdsp.simd.vector import LANES
 from qdsp.tensor import Array
 
 # The shapes, as (rows, panels), for CPUs with many registers and with few. Each one that a model
@@ -18,43 +21,44 @@ _FEW_REGISTERS = ((6, 1),)
 _ONE_ROW = (1, 4)
 
 
-def choose_tile(conv: Convolution, sums: Any, depth: int, fusing: bool) -> Tile:
-    positions = math.prod(conv.shape[:3])
-    if sums.itemsize == 8:
-        return Tile(4 if ISA.sums > 8 else 2, 1, depth, conv.groups > 1)
-    if conv.groups > 1:
-        # The taps are interleaved a whole line at a time, which gives `depth` panels.
-        rows = 1 if positions <= 2 else min(ISA.sums // depth, 4)
-        return Tile(rows, depth, depth, depthwise=True)
-    shapes = _MANY_REGISTERS if ISA.sums > 8 else _FEW_REGISTERS
-    tiles = [Tile(*shape, depth) for shape in (*(shapes if fusing else shapes[:2]), _ONE_ROW)]
-    steps = -(-conv.depth // depth)
-    return min(tiles, key=lambda tile: _cost(tile, positions, conv.outputs, steps))
+def choose_tile(conv: Convolution, sums: Any, depth: int, fusing: bool) -> tuple[Tile, int]:
+    """The cheapest tile, and how many neighbouring pixels share each of its rows.
 
-
-def _cost(tile: Tile, rows: int, columns: int, steps: int) -> float:
-    """Roughly the cycles of a core that does two multiplies and two loads in each."""
-    vectors = tile.rows * tile.panels
-    step = max(vectors, tile.rows + tile.panels, 8) / 2 + (tile.rows + tile.panels) / 16
-    tiles = -(-rows // tile.rows) * -(-columns // tile.columns)
-    return tiles * (steps * step + 3 * vectors + tile.rows + 4)
-
-
-def pixels_per_row(conv: Convolution, tile: Tile) -> int:
-    """How many neighbouring pixels one row of a depthwise tile takes, to fill its lanes.
-
-    With a stride of 1 their channels lie end to end, in the input as in the output.
+    Several pixels fill the lanes that a narrow layer would leave idle.
     """
-    if not tile.depthwise or conv.window.stride[1] > 1:
-        return 1
-    batch, height, width, channels = conv.shape
+    depthwise, window, many = conv.groups > 1, conv.window, ISA.sums > 8
+    shapes: Sequence[tuple[int, int]]
+    if sums.itemsize == 8:
+        shapes = [(4 if many else 2, 1)]
+    elif depthwise:
+        # The taps are interleaved a whole line at a time, which gives `depth` panels.
+        shapes = [(1 if math.prod(conv.shape[:3]) <= 2 else min(ISA.sums // depth, 4), depth)]
+    else:
+        shapes = [*(_MANY_REGISTERS if many else _FEW_REGISTERS)[: None if fusing else 2], _ONE_ROW]
+    most = 1
+    if isinstance(conv.weight, np.ndarray):
+        if depthwise and window.stride[1] == 1:
+            most = LANES * shapes[0][1]
+        # A widened kernel has zeros in it, which would turn an infinite float into NaN.
+        elif not depthwise and depth > 1 and window.dilation[1] == 1 and conv.outputs <= LANES:
+            most = 4
+    tiles = [Tile(*shape, depth, depthwise) for shape in shapes]
+    choices = itertools.product(tiles, range(1, min(most, window.out[1]) + 1))
+    return min(choices, key=lambda choice: _cost(conv, *choice))
 
-    def cost(count: int) -> float:
-        rows = round_up(batch * height * -(-width // count), tile.rows)
-        # Each column of tiles also loads weights of its own.
-        return (rows + 2) * round_up(count * channels, tile.columns)
 
-    return min(range(1, min(width, tile.columns) + 1), key=cost)
+def _cost(conv: Convolution, tile: Tile, pixels: int) -> float:
+    """Roughly the cycles of a core that does two multiplies and two loads in each."""
+    batch, height, width, outputs = conv.shape
+    rows, columns = batch * height * -(-width // pixels), -(-pixels * outputs // tile.columns)
+    if tile.depthwise:
+        # Each column also brings weights of its own into cache.
+        return (round_up(rows, tile.rows) + 2) * columns
+    kernel_width = conv.window.kernel[1] + (pixels - 1) * conv.window.stride[1]
+    steps = conv.window.kernel[0] * -(-kernel_width * conv.x.shape[3] // tile.depth)
+    vectors, loads = tile.rows * tile.panels, tile.rows + tile.panels
+    step = max(vectors, loads, 8) / 2 + loads / 16
+    return -(-rows // tile.rows) * columns * (steps * step + 2.5 * vectors + 1.5 * tile.rows + 4)
 
 
 def whole_tiles(table: Array, tile: Tile) -> Array:

@@ -70,13 +70,25 @@ class Window:
 class Patches:
     """A padded copy of an image. Tap (i, j) of position m starts at x[rows[m] + taps[i, j]]."""
 
-    x: Buffer
+    x: Operand
     rows: Array
     taps: Array
 
 
-def pad(plan: Plan, x: Operand, window: Window, dtype: Any, offset: Any, fill: Any) -> Patches:
-    """Copy x[batch, height, width, channel] + offset, as `dtype`, amid padding of `fill`."""
+def pad(
+    plan: Plan,
+    x: Operand,
+    window: Window,
+    dtype: Any,
+    offset: Any,
+    fill: Any,
+    overread: bool = True,
+) -> Patches:
+    """Copy x[batch, height, width, channel] + offset, as `dtype`, amid padding of `fill`.
+
+    With `overread`, a line of room follows, for kernels that read whole vectors. Without, an image
+    that needs no change is not copied.
+    """
     batch, height, width, channels = x.shape
     tall, wide = window.padded(0, height), window.padded(1, width)
     plan.reserve(8 * (batch * (height + math.prod(window.out)) + math.prod(window.kernel)))
@@ -85,9 +97,10 @@ def pad(plan: Plan, x: Operand, window: Window, dtype: Any, offset: Any, fill: A
     length = width * channels
     if (tall, wide) == (height, width):
         starts, length = np.zeros(1, np.int64), x.size
-    # Kernels read whole vectors, so there is a line of room at the end.
-    padded = plan.scratch((batch * tall * line + LINE,), dtype)
-    place_rows(plan, x, starts.ravel(), length, offset, fill, padded[:-LINE])
+    padded = x
+    if overread or offset or x.dtype != dtype or (tall, wide) != (height, width):
+        padded = plan.scratch((batch * tall * line + LINE,), dtype)
+        place_rows(plan, x, starts.ravel(), length, offset, fill, padded[:-LINE])
 
     def grid(counts: Pair, steps: Pair) -> Array:
         down, across = (np.arange(counts[axis]) * steps[axis] for axis in (0, 1))
