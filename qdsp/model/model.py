@@ -93,10 +93,13 @@ class Model:
         chosen, (last, runner) = current_backend(backend), self._last_run
         if chosen is last and len(inputs) == 1:
             # A small model takes no longer than this Python, so the usual call has a short path.
-            tensor = self.outputs[0]
-            result = np.empty(tensor.shape, tensor.dtype)
-            self._execute(runner, (one_sample(0, self.inputs[0], inputs[0]), result))
-            return result
+            tensor, executable = self.outputs[0], runner.executable
+            arrays = one_sample(0, self.inputs[0], inputs[0]), np.empty(tensor.shape, tensor.dtype)
+            if runner.carries_state:
+                self._execute(runner, arrays)
+            elif (counters := executable.program.run(arrays)) or executable.warnings:
+                executable.report(counters)
+            return arrays[1]
         results = self._run_one(inputs, chosen, self.outputs)
         if len(inputs) == len(results) == 1:
             self._last_run = chosen, self._runner(chosen, self.outputs)

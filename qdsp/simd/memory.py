@@ -52,9 +52,10 @@ def _room(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
 
 def _masked(builder: Any, name: str, vector: Any, room: Any, result: Any, *args: Any) -> Any:
     """Emit AVX-512's load or store of only the first `room` lanes."""
-    bits = builder.sub(builder.shl(_INDEX(1), room), _INDEX(1))
-    mask = builder.trunc(bits, ir.IntType(vector.count))
-    mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), vector.count))
+    word = ir.IntType(vector.count)
+    count = (builder.trunc if vector.count < 64 else builder.zext)(room, word)
+    bits = builder.not_(builder.shl(word(-1), count))
+    mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), vector.count))
     name = f"llvm.masked.{name}.v{vector.count}{vector.element.intrinsic_name}.p0"
     # The alignment is an argument in LLVM 21 and before, whose form later versions upgrade.
     others = () if isinstance(result, ir.VoidType) else (vector(None),)
@@ -62,7 +63,7 @@ def _masked(builder: Any, name: str, vector: Any, room: Any, result: Any, *args:
 
 
 def load_items(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
-    """Emit a load of up to 64 items. Those past the end of the array are 0."""
+    """Emit a load of several items. Those past the end of the array are 0."""
     vector = ir.VectorType(context.get_data_type(kind.dtype), count)
     first = builder.bitcast(span(context, builder, kind, array, index, 1), vector.as_pointer())
     room, result = _room(context, builder, kind, array, index), cgutils.alloca_once(builder, vector)
@@ -80,7 +81,7 @@ def load_items(context: Any, builder: Any, kind: Any, array: Any, index: Any, co
 
 
 def store_items(context: Any, builder: Any, kind: Any, array: Any, index: Any, value: Any) -> None:
-    """Emit a store of up to 64 items. Those past the end of the array are dropped."""
+    """Emit a store of several items. Those past the end of the array are dropped."""
     vector, room = value.type, _room(context, builder, kind, array, index)
     first = builder.bitcast(span(context, builder, kind, array, index, 1), vector.as_pointer())
     fits = builder.icmp_signed(">=", room, _INDEX(vector.count))

@@ -226,12 +226,12 @@ def store_rows(
         if len(narrowing):
             quads = [(rows[first : first + 4] * 4)[:4] for first in range(0, len(rows), 4)]
             packed = [halved_bytes(builder, quad, args[2]) for quad in quads]
-            rows = [row for quad in packed for row in split(builder, quad, width * LANES)]
+            rows = [vector for quad in packed for vector in split(builder, quad, LANES)]
         else:
-            rows = [convert(context, builder, row, values.dtype, out.dtype) for row in rows]
-            rows = [join(builder, rows[i : i + width]) for i in range(0, len(rows), width)]
+            rows = [convert(context, builder, vector, values.dtype, out.dtype) for vector in rows]
         order = np.argsort(tile.channels).tolist()
-        for row, target in zip(rows, cgutils.unpack_tuple(builder, args[4]), strict=False):
+        for number, target in enumerate(cgutils.unpack_tuple(builder, args[4])):
+            row = join(builder, rows[number * width :][:width])
             row = shuffle(builder, row, row, order)
             if len(narrowing):
                 row = add_offset(builder, row, args[2], out.dtype.bitwidth)
