@@ -48,6 +48,8 @@ class Tensor:
     # The axes from outermost to innermost in the device's memory, if that is not row-major.
     # qdsp's own arrays are always row-major.
     dim_order: Shape = field(default=(), repr=False, kw_only=True)
+    # Whether qdsp computed this constant at load. A runtime computes it as the model runs.
+    is_folded: bool = field(default=False, repr=False, kw_only=True)
     # What plans derive from a constant and may share, such as its packed form.
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 

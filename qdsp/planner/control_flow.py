@@ -74,6 +74,7 @@ class Nested(Computation):
         summary = {
             "evidence": weakest.evidence,
             "note": weakest.note,
+            "tolerance": next(filter(None, (found.tolerance for found in every)), ""),
             "defects": tuple(dict.fromkeys(d for found in every for d in found.defects)),
             "rejections": tuple(dict.fromkeys(r for found in every for r in found.rejections)),
         }
@@ -85,7 +86,7 @@ class Nested(Computation):
         """The operands hold the bytes of its inputs and outputs, and must not overlap."""
         assert isinstance(plan.resolution, NestedResolution)
         resolutions = dict(zip(self.nodes, plan.resolution.parts, strict=True))
-        with plan.inner(), plan.scope():
+        with plan.inner():
             for tensor, operand in zip(subprogram.inputs, inputs, strict=True):
                 plan.operands[tensor] = _as(tensor, as_buffer(plan, operand))
             results = [(t, _as(t, out)) for t, out in zip(subprogram.outputs, outs, strict=True)]
@@ -140,15 +141,14 @@ def each_row(plan: Plan, sources: Sequence[Operand], target: Buffer) -> Iterator
 
     It is given that row of each source, and last the room for that row of `target`.
     """
-    with plan.scope():
-        index, more = plan.scratch((1,), np.int64), plan.scratch((1,), np.uint8)
-        rows = [plan.scratch(whole.shape[1:], whole.dtype) for whole in (*sources, target)]
-        fill(plan, index, -1)
-        with plan.recording() as testing:
-            plan.call(next_row, index, target.shape[0], more)
-        with plan.recording() as repeated:
-            for source, row in zip(sources, rows[:-1], strict=True):
-                plan.call(load_row, source.ravel().view("uint8"), index, row.view("uint8"))
-            yield rows
-            plan.call(store_row, rows[-1].view("uint8"), index, target.view("uint8"))
-        plan.statements.append(Loop(testing, more, repeated))
+    index, more = plan.scratch((1,), np.int64), plan.scratch((1,), np.uint8)
+    rows = [plan.scratch(whole.shape[1:], whole.dtype) for whole in (*sources, target)]
+    fill(plan, index, -1)
+    with plan.recording() as testing:
+        plan.call(next_row, index, target.shape[0], more)
+    with plan.recording() as repeated:
+        for source, row in zip(sources, rows[:-1], strict=True):
+            plan.call(load_row, source.ravel().view("uint8"), index, row.view("uint8"))
+        yield rows
+        plan.call(store_row, rows[-1].view("uint8"), index, target.view("uint8"))
+    plan.statements.append(Loop(testing, more, repeated))
