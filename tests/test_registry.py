@@ -31,7 +31,7 @@ def clean_registry(monkeypatch):
 
 
 def test_targets_and_their_defaults():
-    assert qdsp.backends() == ["exact", "hifi", "reference"]
+    assert qdsp.backends() == ["exact", "hifi", "litert", "reference"]
     assert qdsp.get_backend("hifi").spelled_out() == (
         "hifi:revision=2025-01,multipliers=float64,rounding=double,accumulate=saturate,core=hifi4,"
         "defects=reproduce"
@@ -62,15 +62,15 @@ def test_override_for_a_layer_beats_one_for_its_operator():
 @pytest.mark.parametrize(
     ("backend", "match"),
     [
-        ("hify", "exact, hifi, reference"),
-        ("", "exact, hifi, reference"),
+        ("hify", "exact, hifi, litert, reference"),
+        ("", "exact, hifi, litert, reference"),
         ("hifi:round=single", "rounding, accumulate, core"),
         ("hifi:rounding=triple", "double, single"),
         ("reference:core=hifi5", "no option 'core'"),
         ("exact:rounding=single", "takes none"),
         ("hifi:single", "NAME=VALUE"),
         ("hifi:core=hifi4,core=hifi5", "NAME=VALUE"),
-        ("hifi;0=hify", "exact, hifi, reference"),
+        ("hifi;0=hify", "exact, hifi, litert, reference"),
         ("hifi;1=exact", "layer 1"),
         ("hifi;quantised_linear=exact", "quantized_linear"),
         (3, "give a name"),
@@ -168,7 +168,7 @@ def test_installed_target_with_its_own_step_and_option(tmp_path):
     install_plugin(tmp_path, "acme", "x + self.amount")
     script = "print(qdsp.backends(), sums('acme'), sums('acme:amount=2'), sums('exact'))"
     assert run_python(script, tmp_path) == (
-        "['acme', 'exact', 'hifi', 'reference'] [11, 21] [12, 22] [5, 10]"
+        "['acme', 'exact', 'hifi', 'litert', 'reference'] [11, 21] [12, 22] [5, 10]"
     )
 
 

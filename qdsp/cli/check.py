@@ -3,13 +3,13 @@
 from argparse import Namespace
 
 from qdsp.analysis.check import check
-from qdsp.formats.load import load
+from qdsp.cli.sound import open_job
 from qdsp.registry import get_backend
 from qdsp.report.findings import findings_sheet
 
 
 def main(args: Namespace) -> int:
     backend = get_backend(args.backend)
-    findings = check(load(args.model), backend)
+    findings = check(open_job(args).model, backend)
     findings_sheet(findings).print()
     return 1 if args.strict and findings.problems else 0

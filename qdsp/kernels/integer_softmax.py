@@ -1,13 +1,14 @@
-"""TFLite Micro's integer softmax, row by row.
+"""TFLite's softmax of integers, row by row.
 
 `exps[d]` is the exponential of a value that lies d below its row's largest. `undefined` counts
 the rows whose sum is too large for the real kernel; they get the value that it intends.
 """
 
+import numpy as np
 from numba import njit
 
 from qdsp.arith.fixed_math import interpolate, newton_raphson
-from qdsp.arith.rounding import rounding_doubling_high_mul, shift_right_ties_up
+from qdsp.arith.rounding import round_ties_away, rounding_doubling_high_mul, shift_right_ties_up
 from qdsp.simd.jit import INLINE, KERNEL
 from qdsp.tensor import Array
 
@@ -62,3 +63,19 @@ def softmax_int16(
         undefined[0] += length > 31
         for i in range(start, start + depth):
             out[i] = min(shift_right_ties_up(exps[largest - x[i]] * inverse, length - 1), 2**15 - 1)
+
+
+@njit(**KERNEL)
+def softmax_float32(x: Array, depth: int, exps: Array, scale: np.float32, out: Array) -> None:
+    """The desktop's way for int8, with `exps` in float32. `scale` is that of `out`."""
+    bits = 8 * out.itemsize
+    for start in range(0, x.size, depth):
+        largest, total = x[start], np.float32(0)
+        for i in range(start, start + depth):
+            largest = max(largest, x[i])
+        for i in range(start, start + depth):
+            total += exps[largest - x[i]]
+        inverse = np.float32(1) / (total * scale)
+        for i in range(start, start + depth):
+            share = np.int64(round_ties_away(exps[largest - x[i]] * inverse))
+            out[i] = min(share, (1 << bits) - 1) - (1 << bits - 1)

@@ -96,8 +96,14 @@ class Executable:
         return counts
 
     def report(self, counters: list[int] | None) -> None:
+        level = _caller_level()
+        if not counters:
+            # The common case, in which counting would take longer than a small model's run.
+            for sentence in self.warnings:
+                warnings.warn(sentence, DeviceWarning, level)
+            return
         for message, category in self.messages(counters):
-            warn(message, category)
+            warnings.warn(message, category, level)
 
     def messages(self, counters: list[int] | None) -> Iterator[tuple[str, type[QdspWarning]]]:
         return self.describe(self.occurred(counters))
@@ -123,7 +129,12 @@ def add_counters(total: list[int] | None, more: list[int] | None) -> list[int] |
 
 def warn(message: str, category: type[QdspWarning]) -> None:
     """Warn at the first caller outside qdsp."""
-    frame, level = sys._getframe(), 1
+    warnings.warn(message, category, _caller_level())
+
+
+def _caller_level() -> int:
+    """The stack level of the first frame outside qdsp, as counted from this function's caller."""
+    frame, level = sys._getframe(1), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "qdsp":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    return level

@@ -10,6 +10,7 @@ from qdsp.planner.layout import copy, fill
 from qdsp.planner.passes import optimize
 from qdsp.planner.plan import Computation, Plan
 from qdsp.planner.state import StateLayout
+from qdsp.planner.tails import add_tail
 from qdsp.registry import Call, Resolution
 from qdsp.tensor import Tensor
 
@@ -87,6 +88,8 @@ def add_layers(
             plan.operands[tensor] = homes.get(tensor) or plan.scratch(tensor.shape, tensor.dtype)
         with naming(node.label):
             plan.add(node.call, node.computation, resolution, node.label)
+            outs = [plan[tensor] for tensor in node.call.outputs]
+            add_tail(plan, node.computation.emit, outs, bool(node.states))
     for tensor, home in results:
         if plan[tensor] is not home:
             copy(plan, plan[tensor], home)

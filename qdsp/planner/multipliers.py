@@ -70,6 +70,11 @@ def _as_float32(value: Any) -> Array:
 def derive(scale: Scale, rules: Rules) -> Multiplier:
     """The form that `rules.multiplier` names."""
     one, product = np.float64(1), scale.product
+    if rules.multiplier == "q8":
+        ratio = _as_float32(_as_float32(scale.first) / _as_float32(scale.divisor))
+        steps = np.ravel(np.rint(256 * _as_float32(ratio * _as_float32(scale.second))))
+        mantissa = np.clip(steps, -INT32_MAX, INT32_MAX).astype(np.int64)
+        return Multiplier(np.ravel(one), mantissa / 256, np.ravel(one), 0 * mantissa, mantissa, 8)
     if rules.multiplier.startswith("q"):
         mantissa, shift = (np.ravel(part) for part in _fixed_point(scale, rules))
         bits = 15 if rules.multiplier.startswith("q15") else 31
@@ -85,6 +90,7 @@ def derive(scale: Scale, rules: Rules) -> Multiplier:
             _as_float32(1 / _as_float32(scale.divisor)),
             one,
         ),
+        "float32_steps": (one, _as_float32(_as_float32(product) / _as_float32(scale.divisor)), one),
         "float32_division": (one, _as_float32(product), _as_float32(scale.divisor)),
     }[rules.multiplier]
     _check_finite(gain * factor / divisor)

@@ -115,6 +115,16 @@ class Plan(Builder):
         self.inner_notes += self.notes
         self.probing, self.notes, self.resolution, self._label = outer
 
+    @contextlib.contextmanager
+    def unobserved(self) -> Iterator[None]:
+        """What is planned inside repeats earlier work, so nothing describes or counts it."""
+        observers: tuple[list[Any], ...] = (self._events, self.inner_notes, self.magnitudes)
+        known = [len(observer) for observer in observers]
+        with self.inner():
+            yield
+        for observer, count in zip(observers, known, strict=True):
+            del observer[count:]
+
     def derived(self, source: Operand, shape: Shape, dtype: Any) -> Any:
         """Room for something made from `source` alone. It is a constant if `source` is."""
         if isinstance(source, Buffer):

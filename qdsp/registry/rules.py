@@ -57,15 +57,25 @@ class Rescale:
 
 
 class TiesDown(NamedTuple):
-    """Where vector code sends the multiply's ties down, while the code for the tail sends them up.
+    """In a recurrent layer's matrix product, the first `leading` of `rows` send ties down.
 
-    It is the first `leading` of every `run` values in one part of an operator: "output" of SUB,
-    "features" of SVDF, or "input" and "recurrent" of an LSTM.
+    `product` is "features" in SVDF, and "input" or "recurrent" in an LSTM.
     """
 
-    part: str
-    run: int
+    product: str
+    rows: int
     leading: int
+
+
+class Tail(NamedTuple):
+    """A vector loop leaves the last `length` of every `run` outputs to scalar code.
+
+    `changes` are the names and values of the rules in which that code differs.
+    """
+
+    run: int
+    length: int
+    changes: tuple[tuple[str, Any], ...]
 
 
 def _rule(default: Any, cause: str) -> Any:
@@ -93,7 +103,9 @@ class Rules:
     # What a positive shift does to a 32-bit value before it is multiplied.
     left_shift: Literal["unbounded", "wrap", "saturate"] = _rule("unbounded", "shift_overflow")
     # Whether a function is evaluated in real numbers, or by a runtime's integer algorithm.
-    method: Literal["real", "fixed_point", "nnlib"] = _rule("real", "approximation")
+    method: Literal["real", "fixed_point", "nnlib", "litert", "xnnpack"] = _rule(
+        "real", "approximation"
+    )
     # "double" rounds after the multiply, and again after the right shift.
     rounding: Literal["single", "double"] = _rule("single", "double_rounding")
     # In a pair, the first rule is the multiply's and the second the right shift's, if it has one.
@@ -114,6 +126,8 @@ class Rules:
         "q31_truncated",
         "q15",
         "q15_float32_product",
+        "float32_steps",
+        "q8",
     ] = _rule("real", "multiplier_precision")
     # The type in which a value is scaled. "paired_float32" is HiFi's vector unit, which takes two
     # values at a time and fuses multiply and add; an odd last value is left to plain float32.
@@ -134,8 +148,10 @@ class Rules:
     accumulator_bits: Literal[32, 40] = _rule(32, "accumulator_overflow")
     # Whether the left shift of an operator's inner matrix products saturates when its own does not.
     inner_shift: Literal["alike", "saturate"] = _rule("alike", "shift_overflow")
-    # Exceptions to ties="up_then_away".
+    # Exceptions to ties="up_then_away" in those inner products.
     ties_down: tuple[TiesDown, ...] = _rule((), "tie_rule")
+    # Outputs that follow other rules. Only an operator with one output and no state can have one.
+    tail: Tail | None = _rule(None, "tie_rule")
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

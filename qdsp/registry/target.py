@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, get_args
 
 from qdsp.registry.defects import Defect, DefectKind
-from qdsp.registry.rules import Rules
+from qdsp.registry.rules import Rules, Tail
 from qdsp.tensor import Tensor
 
 Options = Mapping[str, str]
@@ -55,6 +55,8 @@ class Resolution:
     # its target's advice for a sum that overflows.
     backend: str = ""
     overflow_advice: str = field(default="", repr=False)
+    # Where the device's last bits are unknown: how far it can be from qdsp's value, as in "2 ULP".
+    tolerance: str = ""
 
     def __post_init__(self) -> None:
         for name, kind in _PLAIN_KINDS.items():
@@ -73,6 +75,13 @@ class Resolution:
 
     def with_rules(self, **changes: Any) -> "Resolution":
         return replace(self, rules=replace(self.rules, **changes))
+
+    def with_tail(self, run: int, vector: int, **changes: Any) -> "Resolution":
+        """Of every `run` outputs, those that fill no whole `vector` follow changed rules."""
+        if run < vector:
+            return self.with_rules(**changes)
+        tail = Tail(run, run % vector, tuple(changes.items()))
+        return self.with_rules(tail=tail) if tail.length else self
 
     def with_defect(self, sentence: str) -> "Resolution":
         defect = sentence if isinstance(sentence, Defect) else Defect(sentence)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from qdsp.analysis.compare.results import Comparison
-from qdsp.report.wording import layer_list, short_names
+from qdsp.report.wording import layer_list, leading_defects, short_names
 
 _WARNING = re.compile(
     r"(?P<backend>.+?): layer (?P<layer>\d{1,9}) \((?P<op>.+?)\): "
@@ -40,7 +40,10 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
     """A warning comes once for each layer and backend. Here layers are joined, then backends."""
     layers: dict[tuple[str, str], _Layers] = {}
     counts: dict[tuple[str, str], int] = {}
-    parsed = {warning: _WARNING.fullmatch(warning) for warning in comparison.warnings}
+    # The report has these right under its headline.
+    said = tuple(leading_defects(comparison))
+    unsaid = (warning for warning in comparison.warnings if not warning.endswith(said))
+    parsed = {warning: _WARNING.fullmatch(warning) for warning in unsaid}
     sentences = {parts["sentence"] for parts in parsed.values() if parts}
     for warning, parts in parsed.items():
         if parts:

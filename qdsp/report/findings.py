@@ -26,9 +26,7 @@ def findings_sheet(found: Findings) -> Sheet:
     sections = [
         Section("Problems", _by_layers(problems)),
         Section("Layers", [_LEGEND], headings, list(map(_row, found.layers)), left=(1, 2, 3)),
-        Section(
-            "Layers that are not modelled, or not in the vendor's library", _by_layers(remarks)
-        ),
+        Section("Remarks", _by_layers(remarks)),
         Section("Functions and evidence", _by_layers(functions)),
     ]
     footnote = f"These findings are about qdsp's model of the target. {found.disclaimer}".strip()

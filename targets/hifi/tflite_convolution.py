@@ -55,8 +55,9 @@ def _with_convolution_defect(resolution: Resolution, call: Call) -> Resolution:
     if _dilated(call):
         return resolution.undefined(
             "HiFi drops the dilation of an int16 convolution, and has no scratch buffer for it",
-            "convert with converter._experimental_full_integer_quantization_bias_type = tf.int32, "
-            "which selects the portable kernel",
+            "convert again with the converter's attribute "
+            "_experimental_full_integer_quantization_bias_type=tf.int32, which selects the "
+            "portable kernel",
         )
     if call["bias"] is None:
         return resolution.undefined(_NO_SCRATCH.format("without a bias"), _ADD_A_BIAS + bypass)
@@ -132,8 +133,8 @@ def _first_scale_only(resolution: Resolution, call: Call, options: Options) -> R
         return resolution.with_rules(multiplier=multiplier)
     return resolution.reproducing(
         "HiFi derives a single multiplier for these per-channel weights, from the first scale",
-        "convert with converter._experimental_disable_per_channel_quantization_for_dense_layers "
-        "= True",
+        "convert again with the converter's attribute "
+        "_experimental_disable_per_channel_quantization_for_dense_layers=True",
         ignored={"weight_scales"},
         multiplier=multiplier,
     )

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Defect, Options, Resolution
-from qdsp.registry.rules import TiesDown
 from qdsp.tensor import Shape, Tensor
 
 from .fixed_point import QUANTIZE
@@ -56,10 +55,7 @@ def _with_ties_down(resolution: Resolution, first: Shape, second: Shape) -> Reso
         run, vector = math.prod(shape[2:]), 8
     else:
         run, vector = shape[3], 16 if first[3] == second[3] else 4
-    if run % vector == 0:
-        return resolution.with_rules(ties="down_then_away")
-    ties = (TiesDown("output", run, run - run % vector),)
-    return resolution.with_rules(ties_down=ties) if run > vector else resolution
+    return resolution.with_rules(ties="down_then_away").with_tail(run, vector, ties="up_then_away")
 
 
 def _pool(call: Call, options: Options) -> Resolution:
@@ -90,7 +86,9 @@ def _leaky_relu(call: Call, options: Options) -> Resolution:
     if call["input"].dtype != np.int16:
         return portable(call, options)
     kernel = {"left_shift": "saturate", "ties": "down_then_away"}
-    return on_both_cores(on_nnlib("vec_leaky_relu_asym16s_asym16s", call, options, **kernel))
+    resolution = on_both_cores(on_nnlib("vec_leaky_relu_asym16s_asym16s", call, options, **kernel))
+    is_signed = call["alpha"] < 0 and options["rounding"] == "double"
+    return resolution.with_rules(method="nnlib") if is_signed else resolution
 
 
 def _softmax(call: Call, options: Options) -> Resolution:

@@ -15,7 +15,7 @@ _NO_ACTIVATION_UNIT = "a build that uses sigmoid and tanh instructions gives oth
 
 
 def _with_products(resolution: Resolution, options: Options, **weights: Tensor) -> Resolution:
-    """Add the rules of xa_nn_matXvec_out_stride, for each part that it computes.
+    """Add the rules of xa_nn_matXvec_out_stride, for each product that it computes.
 
     HiFi 5 has a path for 33 to 80 columns that takes four rows at a time. It sends ties down and
     saturates its left shift, while the other paths wrap it.
@@ -31,7 +31,7 @@ def _with_products(resolution: Resolution, options: Options, **weights: Tensor) 
     )
     if not fast:
         return replace(resolution, shift_undetermined=False)
-    is_mixed = len(fast) < len(weights) or any(ties.leading < ties.run for ties in fast)
+    is_mixed = len(fast) < len(weights) or any(ties.leading < ties.rows for ties in fast)
     note = "a HiFi 5 without the instruction AE_MULAZB8Q8X8 rounds as HiFi 4 does"
     notes = "; ".join(filter(None, (resolution.note, note)))
     resolution = replace(resolution, shift_undetermined=is_mixed, note=notes)

@@ -80,7 +80,8 @@ def _past_limit(resolution: Resolution, factor: float, limit: int) -> Resolution
 def misreads_bias(resolution: Resolution, reader: str = "TFLite Micro") -> Resolution:
     return resolution.undefined(
         f"{reader} misreads this int32 bias as int64",
-        "leave converter._experimental_full_integer_quantization_bias_type unset, for int64 biases",
+        "convert again with the converter's attribute "
+        "_experimental_full_integer_quantization_bias_type unset, which gives int64 biases",
     )
 
 

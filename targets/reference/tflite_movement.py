@@ -27,6 +27,14 @@ def _arg_min_or_max(call: Call, options: Options) -> Resolution:
     )
 
 
+def _concatenation(call: Call, options: Options) -> Resolution:
+    resolution, count = fixed_point(call, options), len(call["parts"])
+    if count <= 10:
+        return resolution
+    cause = f"TFLite Micro joins at most 10 inputs, and this layer has {count}"
+    return resolution.refused(cause, "join them in several layers")
+
+
 def _pad(call: Call, options: Options) -> Resolution:
     resolution, y = fixed_point(call, options), call.outputs[0]
     if call["filler"] is not None or y.dtype != np.int16 or not y.zero_point:
@@ -66,7 +74,7 @@ def _strided_slice(call: Call, options: Options) -> Resolution:
 
 ROWS: dict[str, Row] = {
     **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "SHAPE", "TRANSPOSE"), fixed_point),
-    **dict.fromkeys(("CONCATENATION", "PACK", "UNPACK", "SPLIT", "SPLIT_V", "SLICE"), fixed_point),
+    **dict.fromkeys(("PACK", "UNPACK", "SPLIT", "SPLIT_V", "SLICE"), fixed_point),
     **dict.fromkeys(("REVERSE_V2", "RESIZE_NEAREST_NEIGHBOR", "MINIMUM", "MAXIMUM"), fixed_point),
     **dict.fromkeys(("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"), fixed_point),
     **dict.fromkeys(("CALL_ONCE", "IF", "WHILE", "SQUARE"), fixed_point),
@@ -75,5 +83,6 @@ ROWS: dict[str, Row] = {
     **dict.fromkeys(("ARG_MIN", "ARG_MAX"), _arg_min_or_max),
     **dict.fromkeys(("PAD", "PADV2"), _pad),
     "SPACE_TO_BATCH_ND": _space_to_batch,
+    "CONCATENATION": _concatenation,
     "STRIDED_SLICE": _strided_slice,
 }

@@ -1,5 +1,6 @@
 """The desktop LiteRT interpreter, which is the oracle for the `litert` target."""
 
+import flatbuffers
 import numpy as np
 import pytest
 
@@ -10,6 +11,22 @@ _RESOLVERS = {
 }
 
 
+def _with_intermediates(data):
+    """Give each LSTM the five tensors that converters add, and that LiteRT demands."""
+    schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
+    graph = schema.Model.GetRootAs(data).Subgraphs(0)
+    first = graph.Operators(0)
+    if first.InputsLength() != 24 or first.IntermediatesLength():
+        return data
+    model = schema.ModelT.InitFromPackedBuf(data)
+    tensors, lstm = model.subgraphs[0].tensors, model.subgraphs[0].operators[0]
+    lstm.intermediates = list(range(len(tensors), len(tensors) + 5))
+    tensors += [tensors[lstm.outputs[0]]] * 5
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
 class Desktop:
     """A loaded model, whose state lasts from run to run. Skips the test without the interpreter."""
 
@@ -17,6 +34,7 @@ class Desktop:
         module = pytest.importorskip(
             "ai_edge_litert.interpreter", reason="ai-edge-litert, an oracle, is not installed"
         )
+        data = _with_intermediates(data)
         resolver = getattr(module.OpResolverType, _RESOLVERS[kernels])
         self._interpreter = module.Interpreter(
             model_content=data, experimental_op_resolver_type=resolver

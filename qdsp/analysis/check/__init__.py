@@ -105,6 +105,8 @@ def _unproved(proof: Proof | None, kind: Kind, what: str, outcome: str) -> Itera
 def _remarks(node: Node, found: Resolution) -> Iterator[Remark]:
     yield from (("rejected", sentence, None) for sentence in found.rejections)
     yield from (("defect", sentence, None) for sentence in found.defects)
+    if found.tolerance:
+        yield "approximate", f"the device's last bits are unknown, within {found.tolerance}", None
     target = find_target(current_backend(found.backend).name)
     in_library = found.function.startswith(target.library_prefix)
     if found.evidence == "not modelled":

@@ -15,9 +15,10 @@ Kind = Literal[
     "defect",
     "not_modelled",
     "not_on_nnlib",
+    "approximate",
 ]
-# These describe where a layer runs. Every other kind calls for a look at the model.
-REMARKS = ("not_modelled", "not_on_nnlib")
+# These say where a layer runs and how well it is known. Every other kind is a problem.
+REMARKS = ("not_modelled", "not_on_nnlib", "approximate")
 
 
 @dataclass(frozen=True, eq=False)

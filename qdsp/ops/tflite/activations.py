@@ -23,9 +23,10 @@ from qdsp.errors import require
 from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import broadcast_shape
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.tflite import lookup_tables
+from qdsp.ops.tflite import desktop_tables, lookup_tables
 from qdsp.ops.tflite.common import activation_range, alike, output_stage, quantization
 from qdsp.planner.layout import broadcast
+from qdsp.planner.multipliers import power_of_two
 from qdsp.planner.plan import Plan
 from qdsp.planner.probes import Branches
 from qdsp.planner.requantize import combine_and_rescale, requantize, rescale, rescale_stage
@@ -69,8 +70,8 @@ def _leaky_relu(input: Data, *, alpha: float, output: Tensor) -> Computation:
             to = Rescale(Scale(x_scale, slope, y_scale), 0, -(2**30), 2**30)
             return (Center(x_zero), Clamp(low, high), *rescale_stage(plan, to, np.int32))
 
-        # The portable kernel negates its result, where nnlib takes a negative multiplier.
-        negates = alpha < 0 and plan.rules.ties != "down_then_away"
+        # TFLite Micro's portable kernel negates its result. Others take a negative multiplier.
+        negates = alpha < 0 and plan.rules.method in ("real", "fixed_point")
         x, join = plan[input], Subtract() if negates else Add()
         if plan.probing and alpha >= 0:
             for low, high, slope in ((0, INT32_MAX, 1.0), (INT32_MIN, 0, alpha)):
@@ -90,6 +91,7 @@ def _leaky_relu(input: Data, *, alpha: float, output: Tensor) -> Computation:
 # From inputs less their zero point, and their scale, to outputs.
 Approximation = Callable[[Array, float, Rules], Array]
 
+_DESKTOP = ("litert", "xnnpack")
 _NEGATIVE = "value(s) are negative, on which the runtime fails; qdsp gave the type's maximum"
 
 
@@ -117,16 +119,37 @@ def _sigmoid(x: Array) -> Array:
 
 @operator("LOGISTIC", runtime="tflite")
 def logistic(x: Data, *, output: Tensor) -> Computation:
-    if x.dtype == np.int8:
-        return tabulated(x, output, _sigmoid, lookup_tables.logistic_int8)
-    return tabulated(x, output, _sigmoid, lookup_tables.logistic_int16)
+    def fixed(centered: Array, scale: float, rules: Rules) -> Array:
+        if rules.method not in _DESKTOP:
+            micro = (
+                lookup_tables.logistic_int8 if x.dtype == np.int8 else lookup_tables.logistic_int16
+            )
+            return micro(centered, scale, rules)
+        if x.dtype == np.int8:
+            return desktop_tables.float32_curve(False, centered, scale, output, rules.method)
+        return desktop_tables.sigmoid_q15(_in_q3(centered, scale))
+
+    return tabulated(x, output, _sigmoid, fixed)
 
 
 @operator("TANH", runtime="tflite")
 def tanh(x: Data, *, output: Tensor) -> Computation:
-    if x.dtype == np.int8:
-        return tabulated(x, output, np.tanh, lookup_tables.tanh_int8)
-    return tabulated(x, output, np.tanh, lookup_tables.tanh_int16)
+    def fixed(centered: Array, scale: float, rules: Rules) -> Array:
+        if rules.method not in _DESKTOP:
+            micro = lookup_tables.tanh_int8 if x.dtype == np.int8 else lookup_tables.tanh_int16
+            return micro(centered, scale, rules)
+        if x.dtype == np.int8:
+            return desktop_tables.float32_curve(True, centered, scale, output, rules.method)
+        return desktop_tables.tanh_q15(_in_q3(centered, scale))
+
+    return tabulated(x, output, np.tanh, fixed)
+
+
+def _in_q3(x: Array, scale: float) -> Array:
+    """int16 values as Q3.12. A scale that is nearly a power of two counts as that."""
+    exponent = power_of_two(scale)
+    steps = np.rint(x * (scale if exponent is None else 2.0**exponent) * 2**12)
+    return np.clip(steps, -(2**15), 2**15 - 1).astype(np.int64)
 
 
 @operator("HARD_SWISH", runtime="tflite")

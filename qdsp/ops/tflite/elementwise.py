@@ -1,7 +1,7 @@
 """Arithmetic on each value, or each pair of values, with broadcasting."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,11 @@ from qdsp.ops.checks import broadcast_shape, check_type
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.common import ORDERED_TYPES, alike, left_out, output_stage
 from qdsp.ops.tflite.reshape_slice import unscaled
-from qdsp.ops.tflite.ties import mirrored, mirrored_signs
 from qdsp.planner.layout import broadcast
 from qdsp.planner.plan import Plan
-from qdsp.planner.requantize import combine_and_rescale, rescale, rescale_stage
+from qdsp.planner.requantize import combine_and_rescale, rescale_stage
 from qdsp.registry import Rescale, Scale
-from qdsp.tensor import Array, Tensor
+from qdsp.tensor import Tensor
 
 
 @operator("ABS", runtime="tflite")
@@ -51,14 +50,25 @@ _HEADROOM = {"int8": 20, "int16": 15}
 
 @operator("ADD", runtime="tflite")
 def _add(
-    input1: Data, input2: Data, *, fused_activation_function: str, output: Tensor
+    input1: Data,
+    input2: Data,
+    *,
+    fused_activation_function: str,
+    pot_scale_int16: bool,
+    output: Tensor,
 ) -> Computation:
+    """Only a target reads `pot_scale_int16`, which selects an older kernel on the desktop."""
     return _on_common_scale(input1, input2, Add(), fused_activation_function, output)
 
 
 @operator("SUB", runtime="tflite")
 def _sub(
-    input1: Data, input2: Data, *, fused_activation_function: str, output: Tensor
+    input1: Data,
+    input2: Data,
+    *,
+    fused_activation_function: str,
+    pot_scale_int16: bool,
+    output: Tensor,
 ) -> Computation:
     return _on_common_scale(input1, input2, Subtract(), fused_activation_function, output)
 
@@ -92,9 +102,8 @@ def _on_common_scale(a: Tensor, b: Tensor, join: Any, activation: str, y: Tensor
         if "first_slice_only" in plan.rules.quirks and b.ndim == len(shape) > 0:
             others = others[:1]
         values, others = broadcast(plan, values, shape), broadcast(plan, others, shape)
-        if not real and (signs := mirrored_signs(plan.rules, "output")) is not None:
-            operands = (values, *first), (others, *second)
-            _mirrored_sum(plan, signs, operands, join, common, bits, from_common, out)
+        if plan.rules.method == "xnnpack" and a.dtype == np.int8:
+            _xnnpack_sum(plan, ((values, *first), (others, *second)), join, from_real, out)
             return
         left = values, aligned(plan, *first, common, bits)
         right = others, aligned(plan, *second, common, bits)
@@ -111,28 +120,19 @@ def _common_scale(first: float, second: float) -> float:
     return 2 * max(first, second)
 
 
-def _mirrored_sum(
-    plan: Plan,
-    signs: Array,
-    operands: Sequence[tuple[Operand, float, int]],
-    join: Any,
-    common: float,
-    bits: int,
-    to: Rescale,
-    out: Buffer,
+def _xnnpack_sum(
+    plan: Plan, operands: Sequence[tuple[Operand, float, int]], join: Any, to: Rescale, out: Buffer
 ) -> None:
-    """The three rescales in a pass each, since only `Plan.map` can treat positions differently."""
-
-    def one_pass(x: Operand, before: Stage, to: Rescale, out: Buffer) -> None:
-        rescale_into = partial(rescale, plan, x, before=before, dtype=np.int32)
-        mirrored(plan, signs, to, out, rescale_into)
-
-    left, right = parts = [plan.scratch(out.shape, np.int32) for _ in operands]
-    for (x, scale, zero_point), part in zip(operands, parts, strict=True):
-        to_common = Rescale.to(np.int32, Scale(scale, divisor=common))
-        one_pass(x, (Center(zero_point, bits),), to_common, part)
-    plan.combine((left, ()), (right, ()), join, (), left)
-    one_pass(left, (), to, out)
+    """Each input has an integer multiplier, the larger of 21 bits. Only their sum is rounded."""
+    ratios = np.float32([scale for _, scale, _ in operands]) / np.float32(to.scale.divisor)
+    shift = 21 - int(np.frexp(ratios.max())[1])
+    left, right = (
+        (x, (Center(zero_point), Times(PerChannel(np.rint(np.ldexp(ratio, shift)), np.int32))))
+        for (x, _, zero_point), ratio in zip(operands, ratios, strict=True)
+    )
+    combine_and_rescale(
+        plan, left, right, join, np.int32, replace(to, scale=Scale(2.0**-shift)), out
+    )
 
 
 def aligned(plan: Plan, scale: float, zero_point: int, common: float, bits: int) -> Stage:

@@ -17,8 +17,8 @@ from qdsp.planner.requantize import rescale
 from qdsp.registry import Rescale, Scale
 from qdsp.tensor import Array, Shape, Tensor
 
-# TFLite's bilinear kernel counts positions in this fraction of a pixel.
-_SUBPIXELS = 1024
+# The bilinear kernels count positions in these fractions of a pixel.
+_SUBPIXELS, _XNNPACK_SUBPIXELS = 1024, 2048
 # Interpolating along an axis holds up to six int64 values for each result.
 _BYTES_PER_VALUE = 48
 
@@ -116,10 +116,15 @@ def resize_bilinear(
     limit = MAX_COMPUTED_BYTES // _BYTES_PER_VALUE
     require(largest <= limit, f"it would interpolate {largest:,} values; give at most {limit:,}")
 
-    def places(axis: int, real: bool) -> tuple[Array, int]:
+    def places(axis: int, method: str) -> tuple[Array, int]:
         """Where each output pixel lies in the input, and the number of those units in a pixel."""
         span, count = pixel_step(x.shape[axis], shape[axis], align_corners)
-        unit = 2 * count if real else _SUBPIXELS
+        if method == "xnnpack":
+            pitch = np.float32(span) / np.float32(count)
+            start = half_pixel_centers * (pitch / 2 - np.float32(0.5))
+            pixels = np.arange(shape[axis], dtype=np.float32) * pitch + start
+            return np.rint(pixels * _XNNPACK_SUBPIXELS).astype(np.int64), _XNNPACK_SUBPIXELS
+        unit = 2 * count if method == "real" else _SUBPIXELS
         step = (span * unit + count // 2) // count
         return np.arange(shape[axis]) * step + half_pixel_centers * (step // 2 - unit // 2), unit
 
@@ -127,7 +132,7 @@ def resize_bilinear(
         sums, divisor = plan.scratch(x.shape, np.int64), 1
         plan.map(plan[x], (Center(zero_point), Cast(np.int64(0))), sums)
         for axis in (1, 2):
-            where, unit = places(axis, plan.rules.method == "real")
+            where, unit = places(axis, plan.rules.method)
             sums, divisor = _interpolate(plan, sums, axis, where, unit), divisor * unit
         rescale(plan, sums, Rescale.to(x.dtype, Scale(divisor=divisor), zero_point), out)
 

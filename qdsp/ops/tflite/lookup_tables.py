@@ -19,7 +19,6 @@ from qdsp.arith.rounding import (
     shift_right_toward_zero,
     wrap,
 )
-from qdsp.arith.rounding import rounding_doubling_high_mul as high_mul
 from qdsp.arith.steps import INT32_MAX
 from qdsp.planner.multipliers import derive, power_of_two, quantize_multiplier
 from qdsp.registry import Rules, Scale
@@ -45,30 +44,36 @@ def _multiplier(real: float) -> tuple[int, int]:
     return int(mantissa), int(shift)
 
 
-def requantized(x: Array, mantissa: Any, shift: Any, rules: Rules) -> Array:
+def _requantize(x: Array, mantissa: Any, shift: Any, rules: Rules) -> Array:
     """x * mantissa * 2^(shift - 31), rounded once or twice as the build does."""
     once = rules.rounding == "single"
     return (requantize_single_rounding if once else requantize_double_rounding)(x, mantissa, shift)
 
 
-def _exp(x: Array, integer_bits: int) -> Array:
-    """exp(x) in Q0.31 for x <= 0: a Taylor series around -1/8, times a constant per bit of x.
+def exp_on_negative(x: Array, integer_bits: int, bits: int = 32) -> Array:
+    """gemmlowp's exp(x) for x <= 0: a Taylor series around -1/8, times a constant per bit of x.
 
-    nnlib has other rules for negative ties, but no input meets one.
+    The result has `bits` - 1 bits of fraction. nnlib has other rules for negative ties, but no
+    input meets one.
     """
-    quarter = 1 << 29 - integer_bits
+    one, quarter = (1 << bits - 1) - 1, 1 << bits - 3 - integer_bits
+
+    def constant(q31: int) -> int:
+        return int(shift_right_ties_up(q31, 32 - bits))
+
+    def times(left: Any, right: Any) -> Array:
+        return np.asarray(shift_right_ties_up(left * right, bits - 1))
+
     rest = x % quarter - quarter
-    first = (rest << integer_bits) + 2**28
-    square = high_mul(first, first)
-    cube, fourth = high_mul(square, first), high_mul(square, square)
-    higher = shift_right_ties_up(
-        high_mul(shift_right_ties_up(fourth, 2) + cube, _THIRD) + square, 1
-    )
-    series = high_mul(_EXP_OF_MINUS_EIGHTH, first + higher)
-    y = np.minimum(_EXP_OF_MINUS_EIGHTH + series, INT32_MAX)
+    first = (rest << integer_bits) + (1 << bits - 4)
+    square = times(first, first)
+    cube, fourth = times(square, first), times(square, square)
+    higher = times(shift_right_ties_up(fourth, 2) + cube, constant(_THIRD)) + square
+    middle = constant(_EXP_OF_MINUS_EIGHTH)
+    y = np.minimum(middle + times(middle, first + shift_right_ties_up(higher, 1)), one)
     for bit, factor in enumerate(_EXP_OF_POWERS[: integer_bits + 2]):
-        y = np.where((rest - x) & quarter << bit, high_mul(y, factor), y)
-    return np.where(x == 0, INT32_MAX, y)
+        y = np.where((rest - x) & quarter << bit, times(y, constant(factor)), y)
+    return np.select([x == 0, x < -128 * quarter], [one, 0], y)
 
 
 def softmax_exps_int8(scale: float, rules: Rules) -> Array:
@@ -78,7 +83,7 @@ def softmax_exps_int8(scale: float, rules: Rules) -> Array:
     distances = np.arange(256)
     near = distances <= math.ldexp(31, 26 - shift)
     x = requantize_single_rounding(-distances * near, mantissa, shift)
-    return near * _exp(x, 5)
+    return near * exp_on_negative(x, 5)
 
 
 def _round32(x: Array) -> Array:
@@ -97,7 +102,7 @@ def _sampled(function: Callable[[Array], Array], low: float, high: float) -> Arr
 def softmax_exps_int16(scale: float, rules: Rules) -> Array:
     """exp(-scale * d) in Q0.15 for d from 0 to 65535. It never falls below exp(-10)."""
     mantissa, shift = _multiplier(min(scale / (10 / 65535), 2**30))
-    x = requantized(-np.arange(2**16), mantissa, shift, rules)
+    x = _requantize(-np.arange(2**16), mantissa, shift, rules)
     return interpolate(_sampled(np.exp, -10, 0), np.clip(x + 65535, 0, 65535)).astype(np.int16)
 
 
@@ -120,7 +125,7 @@ def _inverse_of_one_plus(x: Array) -> Array:
 
 def logistic_int8(centered: Array, scale: float, rules: Rules) -> Array:
     x, beyond = _to_q4(centered, scale)
-    upper = np.minimum(2 * _inverse_of_one_plus(_exp(-np.abs(x), 4)), INT32_MAX)
+    upper = np.minimum(2 * _inverse_of_one_plus(exp_on_negative(-np.abs(x), 4)), INT32_MAX)
     if rules.method == "nnlib":
         # It rounds before it mirrors.
         y = np.where(
@@ -134,7 +139,7 @@ def logistic_int8(centered: Array, scale: float, rules: Rules) -> Array:
 def tanh_int8(centered: Array, scale: float, _rules: Rules) -> Array:
     x, beyond = _to_q4(centered, scale)
     # Read with one more integer bit, x is doubled.
-    exp = _exp(-np.abs(x), 5)
+    exp = exp_on_negative(-np.abs(x), 5)
     size = shift_right_ties_up(saturate(4 * (_inverse_of_one_plus(exp) - 2**29), 32), 24)
     return np.where(beyond, np.where(centered > 0, 127, -128), saturate(np.sign(x) * size, 8))
 
@@ -182,10 +187,10 @@ def tanh_int16(x: Array, scale: float, _rules: Rules) -> Array:
 def rsqrt(centered: Array, scale: float, output_scale: float, rules: Rules) -> Array:
     """Without the output's zero point. From 0 down it gives more than any output can hold."""
     mantissa, shift = inverse_root(np.maximum(centered, 0))
-    root = requantized(np.ones_like(centered), mantissa, shift + 20, rules)
+    root = _requantize(np.ones_like(centered), mantissa, shift + 20, rules)
     factor, exponent = _multiplier(1 / (math.sqrt(scale) * output_scale))
     exponent = min(max(exponent - 20, -31), 10)
-    return np.where(centered > 0, requantized(root, factor, exponent, rules), INT32_MAX)
+    return np.where(centered > 0, _requantize(root, factor, exponent, rules), INT32_MAX)
 
 
 def _q15_multiplier(scale: Scale, rules: Rules) -> tuple[int, int]:

@@ -18,10 +18,10 @@ from qdsp.errors import UnsupportedError, require
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import check_range, check_rank, check_shape, check_type, integers
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.tflite import lookup_tables
+from qdsp.ops.tflite import desktop_tables, lookup_tables
 from qdsp.ops.tflite.common import quantization
+from qdsp.ops.tflite.inner_products import inner_product
 from qdsp.ops.tflite.reshape_slice import unscaled
-from qdsp.ops.tflite.ties import inner_product
 from qdsp.planner.accumulate import accumulate
 from qdsp.planner.control_flow import each_row
 from qdsp.planner.convolution import Convolution
@@ -46,7 +46,7 @@ _WIDEN = (Center(0),)
 class _Dense:
     """What x, or the hidden state, contributes to one gate."""
 
-    part: str
+    name: str
     source: Tensor
     weight: Tensor
     bias: Array | None
@@ -137,16 +137,16 @@ def _layer(inputs: dict[int, Any], batch: int, cell_clip: float) -> _Layer:
             f"a state has shape {state.shape}; give two variable tensors of {(batch, cells)}",
         )
 
-    def dense(part: str, source: Tensor, slot: int, bias: Tensor | None) -> _Dense:
+    def dense(name: str, source: Tensor, slot: int, bias: Tensor | None) -> _Dense:
         quantization(f"input {slot}", inputs[slot], "int8")
         check_shape(f"input {slot}", inputs[slot], (cells, source.shape[-1]), "a row per cell")
         if bias is None:
-            return _Dense(part, source, inputs[slot], None)
+            return _Dense(name, source, inputs[slot], None)
         check_type("a bias", bias, "int32", *(["int64"] if x.dtype == np.int16 else []))
         check_shape("a bias", bias, (cells,), "one value per cell")
         values = integers("a bias", bias)
         check_range("a bias", values, -(2**46), 2**46)
-        return _Dense(part, source, inputs[slot], values)
+        return _Dense(name, source, inputs[slot], values)
 
     from_x = [dense("input", x, 1 + gate, inputs[12 + gate]) for gate in _GATE_ORDER]
     from_hidden = [dense("recurrent", hidden, 5 + gate, None) for gate in _GATE_ORDER]
@@ -156,7 +156,7 @@ def _layer(inputs: dict[int, Any], batch: int, cell_clip: float) -> _Layer:
 
 def _recur(plan: Plan, layer: _Layer, x: Operand, out: Buffer) -> None:
     """Time is the first axis of `x` and `out`. The products with `x` are made before the loop."""
-    method = (_Real if plan.rules.method == "real" else _FixedPoint)(plan, layer)
+    method = _METHODS.get(plan.rules.method, _FixedPoint)(plan, layer)
     hidden, cell = plan[layer.hidden], plan[layer.cell]
     steps, by_gate = out.shape[0], method.sums(layer.from_x, x).reshape((4, *out.shape))
     ahead, first_note = transposed(plan, by_gate, 1, 0, 2, 3), len(plan.notes)
@@ -173,8 +173,10 @@ def _recur(plan: Plan, layer: _Layer, x: Operand, out: Buffer) -> None:
 
 
 @cache
-def _gate_table(function: Callable[[Array], Array]) -> Array:
-    return function(3 * lookup_tables.every_value(np.int16))
+def _table(function: Callable[..., Array], gain: int, shift: int, *more: int) -> Array:
+    """`function` of every int16 value times `gain` * 2^`shift`."""
+    values = gain * lookup_tables.every_value(np.int16) << max(shift, 0)
+    return function(shift_right_ties_up(values, max(-shift, 0)), *more)
 
 
 class _Method:
@@ -198,28 +200,37 @@ class _FixedPoint(_Method):
 
     def __init__(self, plan: Plan, layer: _Layer) -> None:
         super().__init__(plan, layer)
-        added = Scale(2**-30, divisor=layer.cell_scale)
-        if "power_of_two_cell" in plan.rules.quirks:
+        added, rules = Scale(2**-30, divisor=layer.cell_scale), self.cell_rules()
+        if "power_of_two_cell" in rules.quirks:
             added = Scale.from_fixed(2**30, quantize_multiplier(added.real)[1])
-        self.to_kept = rescale_stage(plan, Rescale.to(np.int16, Scale(2**-15)), np.int32)
-        self.to_added = rescale_stage(plan, Rescale.to(np.int16, added), np.int32)
+        self.to_kept = rescale_stage(plan, Rescale.to(np.int16, Scale(2**-15)), np.int32, rules)
+        self.to_added = rescale_stage(plan, Rescale.to(np.int16, added), np.int32, rules)
         self.to_hidden = rescale_stage(plan, layer.to_hidden(2**-30), np.int32)
-        shift = 12 + round(math.log2(layer.cell_scale))
-        cells = 3 * lookup_tables.every_value(np.int16) << max(shift, 0)
-        self.tanh = lookup_tables.tanh_q15(shift_right_ties_up(cells, max(-shift, 0)))
+        self.sigmoid, self.tanh, self.cell_tanh = self.tables(round(math.log2(layer.cell_scale)))
+
+    def cell_rules(self) -> Rules:
+        return self.plan.rules
+
+    def tables(self, cell_exponent: int) -> tuple[Array, Array, Array]:
+        sigmoid, tanh = lookup_tables.sigmoid_q15, lookup_tables.tanh_q15
+        return _table(sigmoid, 3, 0), _table(tanh, 3, 0), _table(tanh, 3, 12 + cell_exponent)
+
+    def sum_type(self, _dense: _Dense) -> type:
+        return np.int16
 
     def sums(self, gates: list[_Dense], values: Operand) -> Buffer:
-        out = self.per_gate(values, np.int16)
+        out = self.per_gate(values, self.sum_type(gates[0]))
+        # Past 17 bits, a term saturates the gate whatever the other is.
+        high = min(np.iinfo(out.dtype).max, 2**17)
         for gate, dense in enumerate(gates):
-            to = Rescale.to(np.int16, replace(dense.scale, divisor=2**-12))
-            inner_product(self.plan, dense.part, dense.product(self.plan, values), to, out[gate])
+            to = Rescale(replace(dense.scale, divisor=2**-12), 0, -high - 1, high)
+            inner_product(self.plan, dense.name, dense.product(self.plan, values), to, out[gate])
         return out
 
     def gates(self, from_x: Buffer, from_hidden: Buffer) -> list[Buffer]:
         out = self.plan.scratch(from_x.shape, np.int16)
-        functions = (_SIGMOIDS, lookup_tables.sigmoid_q15), (_TANH, lookup_tables.tanh_q15)
-        for some, function in functions:
-            stage = (Clamp(_LOW, _HIGH), Lookup(_gate_table(function), _LOW))
+        for some, table in ((_SIGMOIDS, self.sigmoid), (_TANH, self.tanh)):
+            stage = (Clamp(_LOW, _HIGH), Lookup(table, _LOW))
             operands = (from_x[some], _WIDEN), (from_hidden[some], _WIDEN)
             self.plan.combine(*operands, Add(), stage, out[some])
         return [out[gate] for gate in range(4)]
@@ -230,8 +241,26 @@ class _FixedPoint(_Method):
         added = self.joined(input_gate, cell_gate, Multiply(), self.to_added, np.int16)
         clip = (Clamp(*self.layer.cell_range(self.plan.rules)),)
         self.plan.combine((kept, _WIDEN), (added, _WIDEN), Add(), clip, cell)
-        activated = (cell, (Lookup(self.tanh, _LOW), *_WIDEN))
+        activated = (cell, (Lookup(self.cell_tanh, _LOW), *_WIDEN))
         self.plan.combine(activated, output_gate, Multiply(), self.to_hidden, hidden)
+
+
+class _Desktop(_FixedPoint):
+    """LiteRT's kernel has gemmlowp's functions, and updates the cell with plain rounding shifts."""
+
+    def cell_rules(self) -> Rules:
+        return replace(self.plan.rules, rounding="single", ties="away")
+
+    def tables(self, cell_exponent: int) -> tuple[Array, Array, Array]:
+        sigmoid, tanh = desktop_tables.sigmoid_q15, desktop_tables.tanh_q15
+        # It has a tanh for 0 to 6 integer bits. The cell is shifted to the nearest of those.
+        bits = min(max(15 + cell_exponent, 0), 6)
+        cell_tanh = _table(tanh, 1, min(15 + cell_exponent, 0), bits)
+        return _table(sigmoid, 1, 0), _table(tanh, 1, 0), cell_tanh
+
+    def sum_type(self, dense: _Dense) -> type:
+        """The recurrent term is added before it is saturated."""
+        return np.int32 if dense.name == "recurrent" else np.int16
 
 
 class _Real(_Method):
@@ -265,3 +294,6 @@ class _Real(_Method):
         plan.combine((kept, ()), (added, ()), Add(), rescale_stage(plan, to, np.float64), cell)
         to_hidden = rescale_stage(plan, layer.to_hidden(1.0), np.float64)
         plan.combine((cell, (real, SigmoidOrTanh(2.0))), output_gate, Multiply(), to_hidden, hidden)
+
+
+_METHODS: dict[str, type[_FixedPoint | _Real]] = {"real": _Real, "litert": _Desktop}

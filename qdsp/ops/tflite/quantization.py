@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from qdsp.arith.requantize_float import Dequantize
+from qdsp.arith.requantize_float import Dequantize, Gain
+from qdsp.arith.stage import PerChannel
+from qdsp.arith.steps import Offset
 from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_range
 from qdsp.ops.definition import Computation, Data, operator
@@ -49,7 +51,12 @@ def _dequantize(input: Data) -> Computation:
     scale, zero_point = quantization("input", input, *_NARROW, zero_scale=True)
 
     def emit(plan: Plan, out: Buffer) -> None:
-        # Both factors are exact in float32, so every target rounds this product once.
+        if plan.rules.method == "litert":
+            # Its vector loop scales the zero point apart, and so rounds three times.
+            offset = Offset(PerChannel(-zero_point * scale, np.float32))
+            plan.map(plan[input], (Gain(PerChannel(scale, np.float32)), offset), out)
+            return
+        # Both factors are exact in float32, so this product is rounded once.
         plan.map(plan[input], (Dequantize(np.int32(zero_point), np.float32(scale)),), out)
 
     return Computation(Tensor(input.shape, np.dtype(np.float32)), emit)

@@ -1,11 +1,15 @@
 """The mean, the sum and the extremes over axes."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qdsp.arith.steps import Maximum, Minimum
+from qdsp.arith.requantize_float import Gain
+from qdsp.arith.rounding import round_ties_away
+from qdsp.arith.stage import PerChannel
+from qdsp.arith.steps import Maximum, Minimum, Offset
 from qdsp.errors import require
 from qdsp.kernels.reduce import first_extreme
 from qdsp.native.arguments import Buffer, Operand
@@ -14,9 +18,11 @@ from qdsp.ops.definition import Computation, Data, Ints, operator
 from qdsp.ops.tflite.common import ORDERED_TYPES, output_stage, quantization
 from qdsp.ops.tflite.pooling import shared_zero_point, window_sums
 from qdsp.planner.accumulate import accumulate
+from qdsp.planner.convolution import Convolution
 from qdsp.planner.layout import copy, rearranged, transposed
 from qdsp.planner.multipliers import derive
 from qdsp.planner.plan import Plan
+from qdsp.planner.requantize import rescale
 from qdsp.planner.windows import Window, reduce
 from qdsp.registry import Rules, Scale
 from qdsp.tensor import Tensor
@@ -56,13 +62,40 @@ def _sum(input: Data, axes: Ints, *, output: Tensor) -> Computation:
 def _summed(x: Tensor, over: _Reduction, output: Tensor, *, averages: bool) -> Computation:
     x_scale, zero_point = quantization("input", x, zero_scale=True)
     y_scale, _ = quantization("output", output, x.dtype.name)
+    divisor = over.count if averages else 1
 
     def emit(plan: Plan, out: Buffer) -> None:
-        scale = _mean_scale(x_scale, y_scale, over.count if averages else 1, plan.rules)
+        if plan.rules.method in ("litert", "xnnpack"):
+            raw_sums = window_sums(over.image(plan), 0, over.window)
+            _desktop_rescale(plan, raw_sums, x, output, divisor, out)
+            return
+        scale = _mean_scale(x_scale, y_scale, divisor, plan.rules)
         sums = window_sums(over.image(plan), zero_point, over.window)
         accumulate(plan, sums, output_stage(output, scale), out)
 
     return Computation(over.result, emit)
+
+
+def _desktop_rescale(
+    plan: Plan, raw_sums: Convolution, x: Tensor, y: Tensor, divisor: int, out: Buffer
+) -> None:
+    """The desktop's kernels scale the raw sum, and then take off the input's zero point."""
+    x_scale, y_scale, x_zero, count = np.float32([x.scale, y.scale, x.zero_point, raw_sums.depth])
+    to = output_stage(y, Scale())
+    if plan.rules.method == "litert" and plan.rules.multiplier.startswith("q"):
+        zero_point = to.zero_point - int(round_ties_away(x_zero * x_scale / y_scale))
+        scale = Scale(float(x_scale), divisor=float(count * y_scale))
+        accumulate(plan, raw_sums, replace(to, scale=scale, zero_point=zero_point), out)
+        return
+    gain = x_scale / y_scale * (1 / np.float32(divisor))
+    if plan.rules.method == "litert":
+        offset = -x_zero * gain * count
+    else:
+        offset, to = to.zero_point - x_zero * count * gain, replace(to, zero_point=0)
+    sums = plan.scratch(raw_sums.shape, np.int64)
+    accumulate(plan, raw_sums, None, sums)
+    real = Gain(PerChannel(gain, np.float32)), Offset(PerChannel(offset, np.float32))
+    rescale(plan, sums, to, out, before=real, dtype=np.float32)
 
 
 def _mean_scale(x_scale: float, y_scale: float, count: int, rules: Rules) -> Scale:

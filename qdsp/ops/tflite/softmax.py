@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from qdsp.errors import require
-from qdsp.kernels.integer_softmax import softmax_int8, softmax_int16
+from qdsp.kernels.integer_softmax import softmax_float32, softmax_int8, softmax_int16
 from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_rank, check_type
 from qdsp.ops.definition import Computation, Data, operator
@@ -36,6 +36,12 @@ def softmax(x: Data, *, beta: float, output: Tensor) -> Computation:
             shares = plan.scratch(x.shape, rules.float_type)
             float_softmax(plan, plan[x], dequantize_stage(rules, scale, 0), shares)
             rescale(plan, shares, to, out)
+            return
+        if rules.method == "litert" and x.dtype == np.int8:
+            exps = np.exp(np.float32(-scale) * np.arange(256, dtype=np.float32), dtype=np.float64)
+            plan.call(
+                softmax_float32, *rows, exps.astype(np.float32), np.float32(output.scale), out
+            )
             return
         undefined = plan.event("domain", _UNDEFINED)
         if x.dtype == np.int8:

@@ -10,7 +10,7 @@ from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_rank, check_shape, check_type, integers
 from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.common import quantization
-from qdsp.ops.tflite.ties import inner_product
+from qdsp.ops.tflite.inner_products import inner_product
 from qdsp.planner.accumulate import accumulate
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.layout import copy, transposed
@@ -31,6 +31,7 @@ def svdf(
     state: Data,
     *,
     rank: int,
+    fused_activation_function: str,
     output: Tensor,
 ) -> Computation:
     """The integer kernels ignore the fused activation and the weights' zero points."""

@@ -1,0 +1,39 @@
+"""The desktop interpreter, from which users' expected values nearly always come."""
+
+from typing import ClassVar
+
+from qdsp.registry import Call, Options, Resolution, Target
+from qdsp.registry.answers import not_modelled
+
+from ..reference import tflite as micro
+from . import builtin, xnnpack
+
+_FUSED = "fused_activation_function"
+_MICRO_OPTIONS = {"multipliers": "float64", "rounding": "double", "defects": "fixed"}
+
+
+class LiteRT(Target):
+    """The desktop LiteRT interpreter for .tflite models, as ai-edge-litert runs it on x86-64."""
+
+    options: ClassVar = {"kernels": ("xnnpack", "optimized", "reference")}
+    runtimes = ("tflite",)
+    disclaimer = (
+        "litert was recorded from ai-edge-litert 2.4.1 on an x86-64 CPU with AVX-512 VNNI; other "
+        "versions and ARM hosts may round differently."
+    )
+
+    def resolve(self, call: Call, options: Options) -> Resolution:
+        # Most builtin kernels share their arithmetic with TFLite Micro's, but not its defects.
+        shared = micro.resolve(call, _MICRO_OPTIONS).fixed().rules
+        optimized = options["kernels"] != "reference"
+        function = f"LiteRT {'optimized' if optimized else 'reference'} {call.op}"
+        base = Resolution(function, "recorded", shared)
+        if call.op != "UNIDIRECTIONAL_SEQUENCE_LSTM" and call.args.get(_FUSED) in (
+            "TANH",
+            "SIGN_BIT",
+        ):
+            return not_modelled(base, "some LiteRT kernels refuse this fused activation")
+        # The delegate takes the layers that it supports, and leaves the rest to builtin kernels.
+        delegated = xnnpack.resolve(call) if options["kernels"] == "xnnpack" else None
+        found = delegated or builtin.resolve(base, call, optimized)
+        return found or not_modelled(base, "LiteRT's kernel for this was not examined")

@@ -1,0 +1,221 @@
+"""LiteRT's own kernels, reference and optimized.
+
+Each row changes an answer that has the arithmetic of TFLite Micro's portable kernel. The optimized
+kernels have vector loops whose right shift sends ties up, and scalar tails that send them away.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qdsp.planner.multipliers import power_of_two
+from qdsp.registry import Call, Resolution, Rules
+from qdsp.registry.answers import not_modelled
+
+from ..reference.tflite_integer import DOUBLE, has_wide_sums, is_quantized
+from .xnnpack import C_LIBRARY
+
+_FLOAT64 = Rules(accumulator="wrap", ties="away", precision="float64")
+_FLOAT32 = Rules(accumulator="wrap", ties="away", multiplier="float32", precision="float32")
+_WRAPS = "at so fine an output scale, LiteRT's optimized kernel wraps large results at 16 bits"
+
+# These give the same bits as TFLite Micro: the first for any type, the others for int8 and int16.
+_MOVEMENT = """
+    RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE CONCATENATION PAD PADV2 STRIDED_SLICE SLICE SPLIT SPLIT_V
+    PACK UNPACK REVERSE_V2 RESIZE_NEAREST_NEIGHBOR MIRROR_PAD GATHER SPACE_TO_BATCH_ND
+    BATCH_TO_SPACE_ND SPACE_TO_DEPTH DEPTH_TO_SPACE MINIMUM MAXIMUM ARG_MIN ARG_MAX SQUARE
+    VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE CALL_ONCE
+"""
+_SAME_ARITHMETIC = """
+    AVERAGE_POOL_2D MAX_POOL_2D REDUCE_MAX REDUCE_MIN RELU RELU6 PRELU ABS RSQRT HARD_SWISH
+    BATCH_MATMUL RESIZE_BILINEAR
+"""
+# These round nothing, or once by IEEE 754, but no test holds them against LiteRT.
+_UNTESTED = """
+    SHAPE IF WHILE FILL ZEROS_LIKE BROADCAST_TO BROADCAST_ARGS GATHER_ND DYNAMIC_UPDATE_SLICE
+    SELECT_V2 LOGICAL_AND LOGICAL_OR LOGICAL_NOT REDUCE_ALL CEIL FLOOR ROUND NEG
+"""
+_ONE_FLOAT_OPERATION = "ADD SUB MUL ABS RELU RELU6 MAX_POOL_2D REDUCE_MAX REDUCE_MIN"
+
+
+def resolve(base: Resolution, call: Call, optimized: bool) -> Resolution | None:
+    if call.op in _MOVEMENT.split():
+        return base
+    if call.op in _UNTESTED.split() or (
+        call.op in _ONE_FLOAT_OPERATION.split() and not is_quantized(call)
+    ):
+        note = "any correct kernel gives these bits, for finite values"
+        return replace(base, evidence="inferred", note=note)
+    if not (call.outputs and is_quantized(call)):
+        return None
+    if call.op in _ROWS:
+        return _ROWS[call.op](base, call, optimized)
+    return base if call.op in _SAME_ARITHMETIC.split() else None
+
+
+def _vectorized(base: Resolution, run: int, vector: int) -> Resolution:
+    return base.with_rules(ties="up").with_tail(run, vector, ties="up_then_away")
+
+
+def _convolution(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    if call["bias"] is None:
+        return base.refused("LiteRT has no convolution without a bias", "give the layer a bias")
+    is_grouped = call["filter"].shape[3] != call["input"].shape[3]
+    uses_gemm = optimized and not (is_grouped or has_wide_sums(call))
+    return base.with_rules(ties="up") if uses_gemm else base
+
+
+def _depthwise(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    if not optimized or call["input"].dtype != np.int8:
+        return base
+    resolution = _vectorized(base, call.outputs[0].shape[3], 8)
+    if call["bias"] is None:
+        cause = "LiteRT's optimized depthwise convolution crashes without a bias"
+        return resolution.undefined(cause, "give the layer a bias")
+    return resolution
+
+
+def _transpose_conv(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    bias, y = call["bias"], call.outputs[0]
+    if bias is not None and bias.dtype == np.int16:
+        return base.refused("LiteRT has no int16 bias", "convert the model again")
+    if y.dtype == np.int16 and not has_wide_sums(call):
+        base = replace(base, rules=replace(DOUBLE, method="litert"))
+    has_int32_sums = base.rules.multiplier == "q31"
+    return _vectorized(base, y.shape[3], 8) if optimized and has_int32_sums else base
+
+
+def _fully_connected(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    bias = call["bias"]
+    bias_type = call["quantized_bias_type"] if bias is None else bias.dtype.name.upper()
+    if optimized and (call["input"].dtype == np.int8 or bias_type != "INT64"):
+        return replace(base, rules=replace(DOUBLE, ties="up"))
+    return replace(base, rules=_FLOAT64)
+
+
+def _add_or_subtract(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    tensors = first, second, y = call["input1"], call["input2"], call.outputs[0]
+    if y.dtype == np.int16:
+        if call["pot_scale_int16"] and None not in (power_of_two(t.scale) for t in tensors):
+            return not_modelled(base, "pot_scale_int16 selects an older kernel for these scales")
+    elif optimized and call.op == "ADD" and _leaves_int16(_reach(first) + _reach(second), y):
+        return not_modelled(base, _WRAPS)
+    elif optimized and call.op == "ADD" and first.shape != second.shape:
+        note = "with broadcasting, LiteRT's optimized kernel moves a few values per million by 1"
+        return replace(base, evidence="inferred", note=note)
+    return base
+
+
+def _multiply(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    largest, y = _reach(call["input1"]) * _reach(call["input2"]), call.outputs[0]
+    wraps = optimized and y.dtype == np.int8 and _leaves_int16(largest, y)
+    return not_modelled(base, _WRAPS) if wraps else base
+
+
+def _reach(x: Any) -> float:
+    """The greatest size of the real values that an int8 tensor can hold."""
+    return float(x.scale * max(127 - x.zero_point, x.zero_point + 128))
+
+
+def _leaves_int16(real: float, y: Any) -> bool:
+    return bool(real / y.scale + abs(y.zero_point) >= 2**15 - 1)
+
+
+def _squared_difference(base: Resolution, call: Call, _optimized: bool) -> Resolution:
+    if call.outputs[0].dtype == np.int8:
+        return base
+    return base.refused("LiteRT has no kernel for int16 here", "use int8 activations")
+
+
+def _mean(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    x, y = call["input"], call.outputs[0]
+    is_global_pool = x.ndim == y.ndim == 4 and {axis % 4 for axis in call["axes"]} == {1, 2}
+    if not (optimized and is_global_pool and x.dtype == np.int8):
+        return base
+    return _vectorized(base.with_rules(method="litert", multiplier="q31_float32"), y.shape[3], 16)
+
+
+def _sum(base: Resolution, _call: Call, optimized: bool) -> Resolution:
+    return replace(base, rules=replace(_FLOAT32, method="litert")) if optimized else base
+
+
+def _quantize(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    x, y = call["input"], call.outputs[0]
+    if x.dtype == np.int8 and y.dtype == np.int32:
+        return base.refused("LiteRT does not quantize int8 to int32", "go by way of int16")
+    if optimized and x.dtype == np.float32:
+        vector = base.with_rules(ties="even", multiplier="float32_reciprocal")
+        return vector.with_tail(y.size, 8, ties="away", multiplier="real", precision="float64")
+    return _vectorized(base, y.size, 16) if optimized and x.nbytes == y.nbytes == y.size else base
+
+
+def _dequantize(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    if not (optimized and call["input"].zero_point):
+        return base
+    return base.with_rules(method="litert").with_tail(call["input"].size, 8, method="fixed_point")
+
+
+def _leaky_relu(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    is_signed = optimized and call["alpha"] < 0 and call["input"].dtype == np.int16
+    return base.with_rules(method="litert") if is_signed else base
+
+
+def _softmax(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    if optimized and call["x"].dtype == np.int8:
+        return replace(base.with_rules(method="litert"), note=C_LIBRARY)
+    return base
+
+
+def _sigmoid_or_tanh(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    y = call.outputs[0]
+    if y.dtype == np.int8:
+        if call.op == "LOGISTIC" and (y.scale, y.zero_point) != (2**-8, -128):
+            cause = "LiteRT demands the output scale 2^-8 and zero point -128"
+            base = base.refused(cause, "convert the model again")
+        return replace(base.with_rules(method="litert"), note=C_LIBRARY)
+    shortcuts = (-12, -11) if call.op == "TANH" else (-12,)
+    uses_gemmlowp = optimized and power_of_two(call["x"].scale) in shortcuts
+    return base.with_rules(method="litert") if uses_gemmlowp else base
+
+
+def _svdf(base: Resolution, call: Call, _optimized: bool) -> Resolution:
+    if call["state"].dtype != np.int16:
+        return base.undefined("LiteRT reads int8 time weights as int16", "quantize them to int16")
+    if call["fused_activation_function"] != "RELU":
+        return base.refused("LiteRT's integer SVDF demands the activation RELU", "declare that")
+    return base.with_rules(multiplier="q31_float32")
+
+
+def _lstm(base: Resolution, call: Call, _optimized: bool) -> Resolution:
+    if call["x"].dtype != np.int8:
+        return base.refused("LiteRT has no integer LSTM for int16", "use int8 activations")
+    cell_scale = call["rest"][18].scale
+    if power_of_two(cell_scale) not in range(-15, -8):
+        cause = "LiteRT needs a cell scale that is a power of two, from 2^-15 to 2^-9"
+        return base.refused(cause, "convert the model again")
+    ignored = frozenset({"cell_clip"} if 0 < call["cell_clip"] < cell_scale else ())
+    return base.with_rules(method="litert", multiplier="q31_float32", ignored=ignored)
+
+
+_ROWS: dict[str, Callable[[Resolution, Call, bool], Resolution]] = {
+    "CONV_2D": _convolution,
+    "DEPTHWISE_CONV_2D": _depthwise,
+    "TRANSPOSE_CONV": _transpose_conv,
+    "FULLY_CONNECTED": _fully_connected,
+    "ADD": _add_or_subtract,
+    "SUB": _add_or_subtract,
+    "MUL": _multiply,
+    "SQUARED_DIFFERENCE": _squared_difference,
+    "MEAN": _mean,
+    "SUM": _sum,
+    "QUANTIZE": _quantize,
+    "DEQUANTIZE": _dequantize,
+    "LEAKY_RELU": _leaky_relu,
+    "SOFTMAX": _softmax,
+    "LOGISTIC": _sigmoid_or_tanh,
+    "TANH": _sigmoid_or_tanh,
+    "SVDF": _svdf,
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm,
+}
