@@ -16,7 +16,7 @@ from qdsp.files import reading
 from qdsp.model.spool import Spool
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Shape, Tensor
-from qdsp.tensor_files.sources import _natural_order as natural_order
+from qdsp.tensor_files.sources import natural_order as natural_order
 from qdsp.text import counted
 
 

@@ -28,8 +28,10 @@ _SUFFIX = re.compile(r"(?<=[0-9a-fA-F])[uUlL]{1,3}\b")
 _FLOAT_SUFFIX = re.compile(r"(?<![\w.])([\d.]++(?:[eE][-+]?\d++)?)[fF]\b")
 _OCTAL = re.compile(r"(?<![\w.])(?<![eEpP][-+])0([0-7]++)(?![\w.])")
 _BYTE_TYPE = re.compile(r"\b(?:char|u?int8_t|[us]8|byte)\b")
+_CONDITIONAL = re.compile(r"^[ \t]*+#[ \t]*+(if|ifn?def|elif|else|endif)\b(.*)", re.MULTILINE)
+_MAX_NESTING = 63
 _DECLARATION_CHARS = 300
-_MODEL_MARKS = (b"TFL3", b"ET")
+_MODEL_MARKS = (b"TFL3", b"ET", b"BP")
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,17 @@ class CArray:
 
 def decode(data: bytes) -> str:
     """Text from UTF-8, UTF-16 or UTF-32. Other encodings differ only outside the numbers."""
-    return data.decode(json.detect_encoding(data), errors="replace")
+    # A few zero bytes are noise on a serial line. In UTF-16, every digit has one.
+    is_wide = 4 * data[:4096].count(0) > len(data[:4096])
+    return data.decode(json.detect_encoding(data) if is_wide else "utf-8-sig", errors="replace")
 
 
 def find_arrays(source: str) -> Iterator[CArray]:
     """Every array of numbers that the source initializes, in order."""
     if "/" in source:
         source = _STRING_OR_COMMENT.sub(lambda it: it[1] or " " + "\n" * it[0].count("\n"), source)
+    if "#" in source:
+        source = _without_dead_code(source)
     position, line, counted_to = 0, 1, 0
     while found := _INITIALIZER.search(source, position):
         start, position = found.start(1), found.end()
@@ -120,6 +126,32 @@ def model_bytes(text_bytes: bytes) -> bytes | None:
     if len(models) > 1:
         raise FormatError(f"the source holds several models, {' and '.join(models)}; keep one")
     return max((models or arrays).values(), key=len, default=None)
+
+
+def _without_dead_code(source: str) -> str:
+    """Blank the branches that `#if 0` and `#if 1` rule out. Other conditions are not evaluated."""
+    kept, position = [], 0
+    # For each open #if: whether its current branch is dead, and whether it has had a sure one.
+    levels: list[tuple[bool, bool]] = []
+    for found in _CONDITIONAL.finditer(source):
+        before, position = source[position : found.start()], found.end()
+        is_dead = any(dead for dead, _ in levels[:_MAX_NESTING])
+        kept.append("\n" * before.count("\n") if is_dead else before)
+        was_taken = levels.pop()[1] if levels and not found[1].startswith("if") else False
+        condition = found[2].strip(" \t\r()") if found[1] in ("if", "elif") else None
+        if found[1] != "endif":
+            levels.append(
+                (was_taken or condition in ("0", "false"), was_taken or condition in ("1", "true"))
+            )
+        # Inside an initializer, a condition that is not evaluated must stay and be refused.
+        kept.append(
+            found[0]
+            if condition not in ("0", "1", "false", "true")
+            and found[1].startswith("if")
+            and not is_dead
+            else ""
+        )
+    return "".join([*kept, source[position:]])
 
 
 def _end_of_initializer(source: str, start: int) -> int:

@@ -17,8 +17,8 @@ from numpy.lib import format as npy
 from qdsp.errors import FormatError
 from qdsp.files import reading
 from qdsp.limits import MAX_RANK, MAX_TENSOR_BYTES
-from qdsp.tensor import Array, Shape, Tensor
-from qdsp.tensor_files.values import OnDisk, Values, is_integer
+from qdsp.tensor import Array, Shape
+from qdsp.tensor_files.values import OnDisk, Request, Values, is_integer
 from qdsp.text import counted
 
 NPY_MAGIC = npy.MAGIC_PREFIX
@@ -59,30 +59,31 @@ def read_npz_member(path: Path, name: str, piped: bytes | None = None) -> Values
             return _read_array(where, file, size, (path, _start(path, member)) if on_disk else None)
 
 
-def read_raw(path: Path, tensor: Tensor, notes: list[str]) -> Values:
+def read_raw(path: Path, request: Request) -> Values:
     """A file of nothing but the tensor's own bytes, sample after sample."""
+    dtype = request.tensor.dtype
     with reading(path):
-        count = _count_elements(str(path), path.stat().st_size, tensor)
-    flat = OnDisk(str(path.absolute()), 0, tensor.dtype)
-    notes.append(f"Raw bytes were read as little-endian {tensor.dtype}.")
-    if is_integer(tensor.dtype) and count * tensor.dtype.itemsize % (4 * tensor.size) == 0:
-        head = flat[0 : min(count, 4096)]
-        if _looks_like_float32(head):
-            notes.append(
-                f"Those bytes look like float32 values, not {tensor.dtype}. If they are, "
-                "this result is wrong: save them as .npy, which records the type."
-            )
-    return Values(str(path), flat, (count,))
+        count = _count_elements(str(path), path.stat().st_size, request)
+    flat = OnDisk(str(path.absolute()), 0, dtype)
+    values = Values(str(path), flat, (count,), (f"Raw bytes were read as little-endian {dtype}.",))
+    if other := _likelier_type(flat[0 : min(count, 1 << 14)], count * dtype.itemsize):
+        return values.noting(
+            f"Those bytes look like {other} values, not {dtype}. If they are, this result is "
+            "wrong: save them as .npy, which records the type."
+        )
+    return values
 
 
-def from_bytes(where: str, data: bytes, tensor: Tensor) -> Values:
+def from_bytes(where: str, data: bytes, request: Request) -> Values:
     """The tensor's own bytes, found in a dump or a C array."""
-    count = _count_elements(where, len(data), tensor)
-    return Values(where, np.frombuffer(data, tensor.dtype), (count,))
+    count = _count_elements(where, len(data), request)
+    return Values(where, np.frombuffer(data, request.tensor.dtype), (count,))
 
 
-def _count_elements(where: str, size: int, tensor: Tensor) -> int:
-    if size % tensor.nbytes:
+def _count_elements(where: str, size: int, request: Request) -> int:
+    tensor = request.tensor
+    # A device may have dumped only the start of a tensor.
+    if size % (tensor.dtype.itemsize if request.count else tensor.nbytes):
         raise FormatError(
             f"{where} holds {counted(size, 'byte')}, not a whole number of samples: one sample of "
             f"shape {tensor.shape} and type {tensor.dtype} takes {tensor.nbytes:,}"
@@ -90,10 +91,29 @@ def _count_elements(where: str, size: int, tensor: Tensor) -> int:
     return size // tensor.dtype.itemsize
 
 
-def _looks_like_float32(head: Array) -> bool:
-    words = head.view(np.uint32)
-    exponents = words[words != 0] >> 23 & 0xFF
-    return len(exponents) >= 8 and bool(((exponents > 100) & (exponents < 145)).all())
+def _likelier_type(head: Array, size: int) -> str | None:
+    """A wider type, if its values would be of ordinary size or would vary smoothly."""
+    data = head.view(np.uint8)
+    for dtype in map(np.dtype, ("float64", "float32", "int64", "int32", "int16")):
+        if dtype.itemsize <= head.itemsize or size % dtype.itemsize:
+            continue
+        words = data[: data.size // dtype.itemsize * dtype.itemsize].view(dtype)
+        words = words[words.view(f"u{dtype.itemsize}") != 0]
+        if len(words) < (8 if dtype.kind == "f" else 32):
+            continue
+        if dtype.kind == "f":
+            with np.errstate(invalid="ignore"):
+                ordinary = (abs(words) > 2.0**-26) & (abs(words) < 2.0**18)
+            if ordinary.mean() > 0.95:
+                return dtype.name
+        elif is_integer(head.dtype):
+            # The high part of a wider integer moves much less than its low part.
+            parts = words.view(f"i{head.itemsize}").reshape(len(words), -1).astype(float)
+            moves = abs(np.diff(parts, axis=0)).mean(axis=0)
+            is_varied = 2 * len(set(parts[:256, 0])) > len(parts[:256]) or moves[1:].max() < 2
+            if moves[0] > max(3 * moves[1:].max(), 8) and is_varied:
+                return dtype.name
+    return None
 
 
 @contextmanager

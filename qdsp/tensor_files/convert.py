@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from qdsp.arith.rounding import round_ties_away
 from qdsp.errors import FormatError
 from qdsp.tensor import Array, Shape, Tensor
 from qdsp.tensor_files.values import Values, integer_range, is_integer
@@ -65,6 +66,25 @@ def convert(flat: Array, tensor: Tensor, quantizes: bool) -> Array:
         return samples.astype(tensor.dtype, copy=False)
 
 
+def has_axes_of(values: Values, tensor: Tensor) -> bool:
+    """Values without the tensor's axes are flat, and so lie as they do in the device's memory."""
+    wanted = _squeezed(tensor.shape)
+    return _squeezed(values.shape)[-len(wanted) :] == wanted
+
+
+def to_memory_order(samples: Array, tensor: Tensor) -> Array:
+    """Each sample flat, as it lies in the device's memory. That differs for channels-last."""
+    axes = (0, *(axis + 1 for axis in tensor.dim_order))
+    return (samples.transpose(axes) if tensor.dim_order else samples).reshape(
+        len(samples), tensor.size
+    )
+
+
+def from_memory_order(flat: Array, tensor: Tensor) -> Array:
+    stored = flat.reshape(-1, *(tensor.shape[axis] for axis in tensor.dim_order))
+    return stored.transpose(0, *(np.argsort(tensor.dim_order) + 1))
+
+
 def _squeezed(shape: Shape) -> Shape:
     return tuple(length for length in shape if length != 1)
 
@@ -102,6 +122,11 @@ def _check_integers(part: Values, tensor: Tensor) -> None:
             advice = "Write real values as floats, and they are quantized"
             if not _has_scale(tensor):
                 advice = "The model gives no scale to quantize with"
+            if low < 0 and chunk.min() >= 0 and chunk.max() <= high - low:
+                advice = (
+                    f"These look unsigned. If they are pixels or sound, subtract {-low}; if they "
+                    f"are the tensor's own bits, save them as {tensor.dtype} or as a .bin file"
+                )
             raise FormatError(
                 f"{part.locate(start + bad[0])}: {chunk.flat[bad[0]]} does not fit "
                 f"{tensor.dtype} (integers from {low} to {high}). {advice}"
@@ -121,7 +146,7 @@ def _are_real(parts: Sequence[Values], tensor: Tensor, name: str, notes: list[st
     """Floats are real values, except that np.savetxt and spreadsheets write 3 as 3.0."""
     if not _has_scale(tensor):
         return False
-    size, is_text = sum(part.size for part in parts), all(part.is_text for part in parts)
+    size, is_text = sum(part.size for part in parts), all(part.spellings for part in parts)
     if any(_unrepresentable(chunk, tensor).any() for chunk in _chunks(parts, tensor)):
         # One "nan" among integers is a bad value, and must not change how the rest is read.
         finite = (chunk[np.isfinite(chunk)] for chunk in _chunks(parts, tensor))
@@ -160,7 +185,7 @@ def _quantize_unsaturated(samples: Array, tensor: Tensor) -> Array:
     zero_points = np.array(found.zero_points).reshape(along if found.zero_points[1:] else ())
     with np.errstate(all="ignore"):
         steps = (samples.astype(np.float32) / scales).astype(np.float64)
-        return np.asarray(np.trunc(steps + np.copysign(0.5, steps)) + zero_points)
+        return np.asarray(round_ties_away(steps) + zero_points)
 
 
 def _count_saturated(parts: Sequence[Values], tensor: Tensor) -> tuple[int, int]:

@@ -1,61 +1,29 @@
-"""What a device gave, tensor by tensor, as completely and precisely as it was printed."""
+"""A device's file of inputs, layers and outputs, matched by name to the model's tensors."""
 
-import zlib
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Literal
 
-import numpy as np
-
+from qdsp.errors import FormatError
 from qdsp.model.graph import Graph
-from qdsp.tensor import Array, Tensor
-from qdsp.tensor_files import samples
-from qdsp.tensor_files.samples import SampleArray
+from qdsp.tensor import Tensor
+from qdsp.tensor_files.log import Log, Name
+from qdsp.tensor_files.members import gather, layer_of, role_of
+from qdsp.tensor_files.printed import CRC_PREFIX
+from qdsp.tensor_files.sources import Group, open_tensors
+from qdsp.tensor_files.tensor_dump import Choice, Dump, read_choices, read_crcs
+from qdsp.tensor_files.values import Reader, Request, text_options
 
+__all__ = ["Dump", "Reading", "read_dumps"]
 
-@dataclass(frozen=True, eq=False)
-class Dump:
-    """The device's values of one tensor, from the first sample on."""
-
-    role: Literal["input", "layer", "output"]
-    # The number of the model's input, layer or output.
-    index: int
-    tensor: Tensor
-    # Of shape (samples, *tensor.shape) and the tensor's type. Zeros stand for what is not known.
-    values: SampleArray
-    # How many leading values of each sample are known: all, fewer, or none if there are CRCs.
-    length: int
-    # The CRC-32 of each sample's bytes, where the device printed only that.
-    crcs: Array | None = None
-    # Where printing rounded the values: the least and the greatest that each may have been.
-    bounds: tuple[Array, Array] | None = None
-
-    @property
-    def name(self) -> str:
-        return f"{self.role}_{self.index}"
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether every value is known, so that a layer can be run on them."""
-        return self.length == self.tensor.size and self.bounds is None
-
-    def misses(self, rows: slice, computed: Array) -> Array:
-        """Which of the `computed` samples' values the dump contradicts.
-
-        The result has a row for each dumped sample among `rows`, and a column for each known
-        value, or one column for the CRC. Floats are compared by value, since printing keeps
-        neither the sign of a zero nor the bits of a NaN.
-        """
-        if self.crcs is not None:
-            crcs = self.crcs[rows]
-            found = [zlib.crc32(sample.tobytes()) for sample in computed[: len(crcs)]]
-            return np.asarray(crcs != found).reshape(-1, 1)
-        device = self.values[rows].reshape(-1, self.tensor.size)[:, : self.length]
-        computed = computed.reshape(-1, self.tensor.size)[: len(device), : self.length]
-        if self.bounds is None:
-            agrees = device == computed
-        else:
-            agrees = (self.bounds[0][rows] <= computed) & (computed <= self.bounds[1][rows])
-        return np.asarray(~(agrees | ((device != device) & (computed != computed))))
+Numbering = Literal["layers", "tensors"]
+_NUMBERED = re.compile(
+    r"(?<![a-z])(tensor|instruction)s?[_ .-]?([0-9]{1,9})(?![0-9])", re.IGNORECASE
+)
+_CRC = re.compile(rf"{CRC_PREFIX}[a-z]+_\d+(?:_of_(\d+)_bytes)?")
 
 
 @dataclass(frozen=True)
@@ -66,7 +34,7 @@ class Reading:
     dumps: tuple[Dump, ...]
     notes: tuple[str, ...]
     # What the k of a name `layer_<k>` was taken to count.
-    numbering: Literal["layers", "layers from 1", "tensors"] = "layers"
+    numbering: Numbering = "layers"
     # A sign that the file is damaged: the error to raise if its values do not fit the model.
     doubt: str = ""
 
@@ -74,10 +42,199 @@ class Reading:
 def read_dumps(
     given: Any, graph: Graph, count: int, *, match: str | None = None, radix: int | None = None
 ) -> list[Reading]:
-    """Every reading of a device's file that suits the model's shapes, the plainest first."""
-    firsts = {x.index: x.outputs[0] for x in graph.layers if x.outputs and x.outputs[0].size}
-    found = samples.read_dumps(given, graph.outputs, firsts)
-    dumps = [Dump("layer", k, firsts[k], v, firsts[k].size) for k, v in found.layers.items()]
-    for i, (tensor, values) in enumerate(zip(graph.outputs, found.outputs, strict=False)):
-        dumps.append(Dump("output", i, tensor, values, tensor.size))
-    return [Reading(tuple(dumps), found.notes)]
+    """Every reading of a device's file that suits the model's shapes, the plainest first.
+
+    `count` is the number of samples that the device ran.
+    """
+    request = Request(graph.outputs[0], "output", [], *text_options(match, radix), max(count, 1))
+    file = _DeviceFile(open_tensors(given, "output", len(graph.outputs)), graph, request)
+    readings, error = [], None
+    try:
+        readings = file.by_name("layers")
+    except FormatError as raised:
+        error = raised
+    others = []
+    if any(kind == "layer" for kind, _ in file.layers):
+        with suppress(FormatError):
+            found = file.by_name("tensors")
+            others += found if not readings or len(found[0].dumps) >= len(readings[0].dumps) else []
+    if file.may_be_outputs():
+        with suppress(FormatError):
+            found = _combined(file.read_role("output", file.source, []), [], "layers")
+            others += [it for it in found if len(it.dumps[0].values) == count]
+    if error and not others:
+        raise error
+    return readings + [replace(it, doubt=str(error or it.doubt)) for it in others]
+
+
+class _DeviceFile:
+    def __init__(self, source: Group | Reader, graph: Graph, request: Request) -> None:
+        self.source, self._graph, self._request = source, graph, request
+        self._writers = {t: layer.index for layer in graph.layers for t in layer.outputs if t.size}
+        computing = [layer for layer in graph.layers if layer.outputs]
+        self._numbered: dict[str, Mapping[Any, Tensor]] = {
+            "layer": {layer.index: layer.outputs[0] for layer in computing},
+            "tensor": graph.tensors,
+            "instruction": {x.options.get("instruction"): x.outputs[0] for x in computing},
+        }
+        self.layers: dict[Name, Group | Reader] = {}
+        self.roles: set[str | None] = set()
+        if isinstance(source, Log):
+            self.roles = {kind for kind, _ in source.names}
+            self.layers = {
+                n: source.section(n) for n in source.names if n[0] in ("layer", "tensor")
+            }
+        elif isinstance(source, Group):
+            self.roles = set(map(role_of, source.members))
+            members: dict[Name, dict[str, Any]] = {}
+            for key, member in source.members.items():
+                if name := _layer_name(key, source.is_series):
+                    members.setdefault(name, {})[key] = member
+            self.layers = {n: Group(source.where, m, source.is_series) for n, m in members.items()}
+        self.has_read_layers = False
+
+    def may_be_outputs(self) -> bool:
+        """A word in a title or in a file's name may only look like the name of a tensor."""
+        if "output" in self.roles or not (self.layers or "input" in self.roles):
+            return False
+        if isinstance(self.source, Log):
+            return len(self.layers) < 2 or not self.has_read_layers
+        return "layer" not in self.roles
+
+    def by_name(self, numbering: Numbering) -> list[Reading]:
+        notes: list[str] = []
+        source, count = self.source, self._request.count
+        found = self._read_layers(numbering, notes)
+        has_layers = bool(found)
+        if "input" in self.roles:
+            try:
+                found = self.read_role("input", source, notes) + found
+            except FormatError as error:
+                notes.append(f"The dumped input was left out: {error}.")
+        if isinstance(source, Log):
+            source = source.without(_lines_of(found))
+            has_more = not has_layers and source.lines_with_digits() >= count
+        elif isinstance(source, Group) and found:
+            rest = {
+                key: it
+                for key, it in source.members.items()
+                if role_of(key) not in ("input", "layer")
+            }
+            source, has_more = replace(source, members=rest), bool(rest) and not has_layers
+        if not found or "output" in self.roles or has_more:
+            found += self.read_role("output", source, notes)
+        elif isinstance(source, Log):
+            # Beside named tensors, values with no name are outputs only if there are just enough.
+            with suppress(FormatError):
+                outputs = self.read_role("output", source, notes)
+                is_whole = outputs[0][0].dump.length == outputs[0][0].dump.tensor.size > 1
+                found += outputs if is_whole and len(outputs[0][0].dump.values) == count else []
+        if isinstance(self.source, Log) and all(it[0].parts[0].lines for it in found):
+            notes.append(self.source.left_out(_lines_of(found)))
+        return _combined(found, notes, numbering)
+
+    def read_role(self, role: str, source: Group | Reader, notes: list[str]) -> list[list[Choice]]:
+        """The model's inputs or its outputs. Of several, some may be missing."""
+        tensors = self._graph.inputs if role == "input" else self._graph.outputs
+        found, missing = [], []
+        for k, tensor in enumerate(tensors):
+            request = replace(self._request, tensor=tensor, role=role, notes=[])
+            if crcs := _read_crcs(source, request, k, f"{role}_{k}"):
+                found.append(crcs)
+                continue
+            try:
+                readers = list(gather(source, request, k, len(tensors))) if tensor.size else []
+            except FormatError as error:
+                if len(tensors) == 1:
+                    raise
+                missing.append((k, error))
+            else:
+                found += [read_choices(readers, request, k)] if readers else []
+        if not found:
+            raise missing[0][1] if missing else FormatError(f"the model has no {role} to compare")
+        notes += (f"The {role} {k} was not compared: {error}." for k, error in missing)
+        return found
+
+    def _read_layers(self, numbering: Numbering, notes: list[str]) -> list[list[Choice]]:
+        found, unknown = {}, []
+        for (kind, number), source in self.layers.items():
+            tensor = self._numbered[
+                "tensor" if kind == "layer" and numbering == "tensors" else kind
+            ].get(number or 0)
+            if tensor in self._writers:
+                role, index = "layer", self._writers[tensor]
+            elif tensor in self._graph.inputs and "input" not in self.roles:
+                role, index = "input", self._graph.inputs.index(tensor)
+            else:
+                unknown.append(f"{kind} {number}")
+                continue
+            request = replace(self._request, tensor=tensor, role=role, notes=[])
+            if isinstance(source, Log) and not _holds_values(source, request):
+                continue
+            choices = _read_crcs(source, request, index, "")
+            choices = choices or read_choices(list(gather(source, request, 0, 1)), request, index)
+            found[role, index, number or 0] = choices
+        self.has_read_layers |= bool(found)
+        if unknown and not found and not self.roles & {"input", "output"}:
+            raise FormatError(f"the dump holds only what the model lacks: {', '.join(unknown)}")
+        if unknown:
+            notes.append(
+                f"Left out, since the model computes no such tensor: {', '.join(unknown)}."
+            )
+        return [found[key] for key in sorted(found)]
+
+
+def _layer_name(key: str, is_series: bool) -> Name | None:
+    if (number := layer_of(key)) is not None:
+        return "layer", number
+    if not is_series and re.fullmatch("[0-9]{1,9}", key):
+        return "layer", int(key)
+    found = None if role_of(key) else _NUMBERED.search(key)
+    return (found[1].lower(), int(found[2])) if found else None
+
+
+def _holds_values(section: Log, request: Request) -> bool:
+    """A profiler names the layers too, beside their timings or shapes."""
+    try:
+        values = section.readings(request)[0]
+    except FormatError as error:
+        return "holds no numbers" not in str(error) and "no line that matches" not in str(error)
+    if not values.lines or request.tensor.size == 1:
+        return True
+    if max(width for _, width in values.lines) == 1:
+        return any(a + 1 == b for (a, _), (b, _) in pairwise(values.lines))
+    first = values.flat[0 : values.lines[0][1]].tolist()
+    return first != list(request.tensor.shape)
+
+
+def _read_crcs(source: Group | Reader, request: Request, index: int, name: str) -> list[Choice]:
+    for key, member in source.members.items() if isinstance(source, Group) else ():
+        found = _CRC.search(key)
+        if (
+            found
+            and re.match(rf"{CRC_PREFIX}{name}(?!\d)", found[0])
+            and not isinstance(read := member(), Group)
+        ):
+            if found[1] and int(found[1]) != request.tensor.nbytes:
+                raise FormatError(
+                    f"the device's CRC of {request.role} {index} covers {int(found[1]):,} bytes, "
+                    f"and the tensor has {request.tensor.nbytes:,}; print the CRC of all of it"
+                )
+            return [read_crcs(read, request, index)]
+    return []
+
+
+def _lines_of(found: Sequence[Sequence[Choice]]) -> set[int]:
+    return {line for choices in found for line, _ in choices[0].parts[0].lines}
+
+
+def _combined(found: list[list[Choice]], notes: list[str], numbering: Numbering) -> list[Reading]:
+    """The first choice for every tensor, then the second for those that have one, and so on."""
+    readings = []
+    for k in range(max(map(len, found))):
+        chosen = [choices[k if k < len(choices) else 0] for choices in found]
+        said = [*(note for choice in chosen for note in choice.notes), *filter(None, notes)]
+        doubt = max(part.doubt for choice in chosen for part in choice.parts)
+        dumps = tuple(choice.dump for choice in chosen)
+        readings.append(Reading(dumps, tuple(dict.fromkeys(said)), numbering, doubt))
+    return readings

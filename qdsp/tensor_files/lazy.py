@@ -3,6 +3,7 @@
 import operator
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from qdsp.errors import QdspIndexError, QdspValueError
 from qdsp.tensor import Array, Tensor
-from qdsp.tensor_files.convert import convert
+from qdsp.tensor_files.convert import convert, from_memory_order, has_axes_of
 from qdsp.tensor_files.values import Values
 
 # Samples that take more than this are read from their files a chunk at a time.
@@ -22,18 +23,26 @@ class LazySamples:
 
     def __init__(self, parts: Sequence[Values], tensor: Tensor, quantizes: bool) -> None:
         self._flats = [part.flat for part in parts]
+        self._need_transposing = [
+            bool(tensor.dim_order) and not has_axes_of(part, tensor) for part in parts
+        ]
         self._starts = list(accumulate((part.size // tensor.size for part in parts), initial=0))
-        self._tensor = Tensor(tensor.shape, tensor.dtype, quantization=tensor.quantization)
+        self._tensor = Tensor(
+            tensor.shape, tensor.dtype, quantization=tensor.quantization, dim_order=tensor.dim_order
+        )
         self._quantizes = quantizes
         self.shape = (self._starts[-1], *tensor.shape)
         self.ndim = len(self.shape)
         self.dtype = tensor.dtype
+        # The samples after the first before which a model's state is reset.
+        self.restarts: tuple[int, ...] = ()
         # The floats as the file gives them, if they are being quantized.
-        unquantized = Tensor(tensor.shape, np.dtype(np.float32))
+        unquantized = replace(self._tensor, dtype=np.dtype(np.float32))
         self.reals = LazySamples(parts, unquantized, False) if quantizes else None
 
     def loaded_if_small(self) -> "Array | LazySamples":
-        return self if len(self) * self._tensor.nbytes > _IN_MEMORY_BYTES else self[:]
+        is_large = len(self) * self._tensor.nbytes > _IN_MEMORY_BYTES
+        return self if is_large or self.restarts else self[:]
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -60,6 +69,8 @@ class LazySamples:
             part = bisect_right(self._starts, position) - 1
             base, end = self._starts[part], min(stop, self._starts[part + 1])
             flat = self._flats[part][(position - base) * size : (end - base) * size]
+            if self._need_transposing[part]:
+                flat = from_memory_order(flat, self._tensor)
             samples[position - start : end - start] = convert(flat, self._tensor, self._quantizes)
             position = end
         return samples

@@ -4,21 +4,25 @@ import re
 from collections.abc import Iterator, Sequence
 
 from qdsp.errors import FormatError
-from qdsp.tensor_files.sources import Group, Reader, Request
-from qdsp.tensor_files.values import Values
+from qdsp.tensor_files.log import Log
+from qdsp.tensor_files.sources import Group
+from qdsp.tensor_files.values import Reader, Request
 
-_LAYER = re.compile(r"(?<![a-z])(?:layer|op)_?([0-9]{1,9})(?![0-9])", re.IGNORECASE)
+# A word starts where no letter comes before it, or at a capital, as in testInput.
+_WORD = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{})"
+_LAYER = re.compile(_WORD.format(r"(?:layers?|op|node)[_ .-]?([0-9]{1,9})(?![0-9])"))
 _ROLE_WORDS = {
-    "label": re.compile(r"labels?(?![a-z])", re.IGNORECASE),
+    "restarts": re.compile(_WORD.format("restarts$")),
+    "label": re.compile(_WORD.format("labels?(?![a-z])")),
     "layer": _LAYER,
-    "input": re.compile(r"input", re.IGNORECASE),
-    "output": re.compile(r"output|expected", re.IGNORECASE),
+    "input": re.compile(_WORD.format("input")),
+    "output": re.compile(_WORD.format("output|expected")),
 }
 _NAMES_SHOWN = 8
 
 
 def role_of(name: str) -> str | None:
-    """What a member's name says that it is: label, layer, input or output."""
+    """What a member's name says that it is: restarts, label, layer, input or output."""
     return next((role for role, word in _ROLE_WORDS.items() if word.search(name)), None)
 
 
@@ -27,15 +31,17 @@ def layer_of(name: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def gather(source: Group | Reader, request: Request, index: int, count: int) -> Iterator[Values]:
-    """The values for tensor `index` of `count`, in the order of their samples."""
+def gather(source: Group | Reader, request: Request, index: int, count: int) -> Iterator[Reader]:
+    """The readers for tensor `index` of `count`, in the order of their samples."""
     if not isinstance(source, Group):
-        if count > 1:
+        if count > 1 and isinstance(source, Log) and (request.role, index) in source.names:
+            source = source.section((request.role, index))
+        elif count > 1:
             raise FormatError(
-                f"the model has {count} {request.role}s, and this is one array; give a .npz or a "
-                f"folder with {request.role}_0 to {request.role}_{count - 1}"
+                f"the model has {count} {request.role}s, and this is one array; give a .npz, a "
+                f"folder or a log with {request.role}_0 to {request.role}_{count - 1}"
             )
-        yield source(request)
+        yield source
         return
     if count == 1:
         names = _for_only_tensor(source, request)
@@ -59,6 +65,8 @@ def _for_only_tensor(group: Group, request: Request) -> list[str]:
     chosen = (
         [name for name in names if role_of(name) == role]
         or [name for name in names if _stem(name) == request.tensor.name]
+        or [name for name in names if role in name.lower() and not role_of(name)]
+        or [name for name in names if _stem(name).lower() == role.removesuffix("put")]
         or [name for name in names if role_of(name) is None]
         or (names if len(names) == 1 else [])
     )
@@ -97,6 +105,12 @@ def _check_series(group: Group, names: Sequence[str], request: Request) -> None:
         )
     if group.is_series and len(group.members) > 1:
         request.notes.append(f"Read in this order: {_listed(names)}.")
+    read = set(names)
+    unread = [
+        n for n in group.members if n not in read and (role_of(n) is None or not role_of(names[0]))
+    ]
+    if group.is_series and (left_out := sorted([*unread, *group.ignored])):
+        request.notes.append(f"Not read as the {request.role}: {_listed(left_out)}.")
 
 
 def _stem(name: str) -> str:

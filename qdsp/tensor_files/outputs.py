@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 from qdsp.errors import QdspValueError
 from qdsp.files import PathLike, as_path, atomic_write
 from qdsp.tensor import Array, Tensor
+from qdsp.tensor_files.convert import to_memory_order
 from qdsp.tensor_files.values import is_integer
 
 Chunks = Iterable[Sequence[Array]]
@@ -57,12 +58,12 @@ def _write_npy_header(file: IO[bytes], tensor: Tensor, count: int) -> None:
 
 def _write_bin(file: IO[bytes], chunks: Chunks, tensors: Sequence[Tensor], count: int) -> None:
     for (array,) in chunks:
-        file.write(array.tobytes())
+        file.write(to_memory_order(array, tensors[0]).tobytes())
 
 
 def _write_npy(file: IO[bytes], chunks: Chunks, tensors: Sequence[Tensor], count: int) -> None:
     _write_npy_header(file, tensors[0], count)
-    _write_bin(file, chunks, tensors, count)
+    file.writelines(array.tobytes() for (array,) in chunks)
 
 
 def _write_npz(file: IO[bytes], chunks: Chunks, tensors: Sequence[Tensor], count: int) -> None:
@@ -83,7 +84,7 @@ def _write_npz(file: IO[bytes], chunks: Chunks, tensors: Sequence[Tensor], count
 def _write_csv(file: IO[bytes], chunks: Chunks, tensors: Sequence[Tensor], count: int) -> None:
     (tensor,) = tensors
     for (array,) in chunks:
-        rows = array.reshape(len(array), tensor.size)
+        rows = to_memory_order(array, tensor)
         if is_integer(tensor.dtype):
             np.savetxt(file, rows, "%d", ",")
         else:

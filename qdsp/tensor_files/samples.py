@@ -1,7 +1,7 @@
 """A model's inputs, outputs and labels, read from files as people have them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +12,9 @@ from qdsp.files import PathLike, as_path, reading
 from qdsp.tensor import Array, Tensor
 from qdsp.tensor_files.convert import check_values, count_samples
 from qdsp.tensor_files.lazy import LazySamples
-from qdsp.tensor_files.members import gather, layer_of, role_of
-from qdsp.tensor_files.sources import RAW_SUFFIXES, Group, Reader, Request, open_source
-from qdsp.tensor_files.values import Values
+from qdsp.tensor_files.members import gather, role_of
+from qdsp.tensor_files.sources import RAW_SUFFIXES, Group, open_source, open_tensors
+from qdsp.tensor_files.values import Reader, Request, Values, text_options
 from qdsp.text import counted
 
 SampleArray = Array | LazySamples
@@ -34,15 +34,6 @@ class Samples:
         return len(self.arrays[0])
 
 
-@dataclass(frozen=True)
-class Dumps:
-    """What a device gave. `outputs` or `layers` may be empty, and their counts may differ."""
-
-    outputs: tuple[SampleArray, ...]
-    layers: dict[int, SampleArray]
-    notes: tuple[str, ...]
-
-
 def read_samples(
     path: Any,
     tensors: Sequence[Tensor],
@@ -53,46 +44,35 @@ def read_samples(
 ) -> Samples:
     """Read samples for a model's inputs or outputs from a file, a folder, a mapping or an array.
 
-    Every value is checked here, so taking a chunk later fails only if the file has changed.
+    `match` and `radix` settle how text is read. Every value is checked here, so taking a chunk
+    later fails only if the file has changed.
     """
     if role not in ("input", "output"):
         raise QdspValueError(f"role is {role!r}; expected 'input' or 'output'")
+    if not tensors:
+        raise UnsupportedError(f"the model has no {role} to read")
     notes: list[str] = []
-    source = _open(path, role, len(tensors))
-    found = _read_lazily(source, tensors, role, notes)
+    options, source = text_options(match, radix), open_tensors(path, role, len(tensors))
+    found = [
+        _read_one(source, Request(tensor, role, notes, *options), k, len(tensors))
+        for k, tensor in enumerate(tensors)
+    ]
+    if len(set(map(len, found))) > 1:
+        counts = ", ".join(f"{len(lazy):,} for {role} {k}" for k, lazy in enumerate(found))
+        raise FormatError(f"the numbers of samples differ: {counts}")
+    if restarts := _restarts(source, len(found[0])):
+        found[0].restarts = restarts
+        notes.append(f"As the export records, state is reset {counted(len(restarts), 'time')}.")
     arrays = tuple(lazy.loaded_if_small() for lazy in found)
-    return Samples(arrays, _distinct(notes), tuple(lazy.reals for lazy in found))
-
-
-def read_dumps(
-    path_or_mapping: Any, outputs: Sequence[Tensor], layer_outputs: Mapping[int, Tensor]
-) -> Dumps:
-    """Read final outputs, layers' outputs (keyed `layer_<k>`, `op_<k>` or k), or both."""
-    source = _open(path_or_mapping, "output", len(outputs))
-    notes: list[str] = []
-    by_layer = _split_by_layer(source) if isinstance(source, Group) else {}
-    if not by_layer:
-        return Dumps(_read_all(source, outputs, "output", notes), {}, _distinct(notes))
-    assert isinstance(source, Group)
-    known = sorted(by_layer.keys() & layer_outputs.keys())
-    if unknown := ", ".join(map(str, sorted(by_layer.keys() - known))):
-        if not known:
-            raise FormatError(f"{source.where} holds only layers that the model lacks: {unknown}")
-        notes.append(f"Layers for which the model has no output were left out: {unknown}.")
-    layers = {
-        k: _read_one(by_layer[k], Request(layer_outputs[k], "layer", notes), f"layer {k}")[:]
-        for k in known
-    }
-    has_outputs = any(role_of(name) == "output" for name in source.members)
-    finals = _read_all(source, outputs, "output", notes) if has_outputs else ()
-    return Dumps(finals, layers, _distinct(notes))
+    return Samples(arrays, tuple(dict.fromkeys(notes)), tuple(lazy.reals for lazy in found))
 
 
 def read_labels(path: Any, count: int) -> Array:
     """The class of each of `count` samples as int64, from class numbers or one-hot rows."""
     label = Tensor((), np.dtype(np.int64), "labels")
-    request = Request(replace(label, dtype=_label_type(path, count)), "label", [])
-    parts = [_class_numbers(part, count) for part in gather(open_source(path), request, 0, 1)]
+    request = Request(replace(label, dtype=_label_type(path, count)), "label")
+    readers = gather(open_source(path), request, 0, 1)
+    parts = [_class_numbers(read(request), count) for read in readers]
     if (found := sum(part.size for part in parts)) != count:
         raise FormatError(
             f"{parts[0].where} holds {counted(found, 'label')} for {counted(count, 'sample')}"
@@ -101,59 +81,23 @@ def read_labels(path: Any, count: int) -> Array:
     return LazySamples(parts, label, quantizes=False)[:]
 
 
-def _read_all(
-    source: Group | Reader, tensors: Sequence[Tensor], role: str, notes: list[str]
-) -> tuple[SampleArray, ...]:
-    return tuple(lazy.loaded_if_small() for lazy in _read_lazily(source, tensors, role, notes))
-
-
-def _read_lazily(
-    source: Group | Reader, tensors: Sequence[Tensor], role: str, notes: list[str]
-) -> tuple[LazySamples, ...]:
-    if not tensors:
-        raise UnsupportedError(f"the model has no {role} to read")
-    arrays = tuple(
-        _read_one(source, Request(tensor, role, notes), f"{role} {k}", k, len(tensors))
-        for k, tensor in enumerate(tensors)
-    )
-    if len({len(array) for array in arrays}) > 1:
-        counts = ", ".join(f"{len(array):,} for {role} {k}" for k, array in enumerate(arrays))
-        raise FormatError(f"the numbers of samples differ: {counts}")
-    return arrays
-
-
-def _read_one(
-    source: Group | Reader, request: Request, name: str, index: int = 0, count: int = 1
-) -> LazySamples:
-    tensor = request.tensor
+def _read_one(source: Group | Reader, request: Request, index: int, count: int) -> LazySamples:
+    tensor, name = request.tensor, f"{request.role} {index}"
     if not tensor.size:
         raise UnsupportedError(f"{name} has shape {tensor.shape}, which holds no values")
-    parts = list(gather(source, request, index, count))
+    parts = [read(request) for read in gather(source, request, index, count)]
     for part in parts:
         count_samples(part, tensor)
+        request.notes.extend(part.notes)
     return LazySamples(parts, tensor, check_values(parts, tensor, name, request.notes))
 
 
-def _distinct(notes: Sequence[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(notes))
-
-
-def _open(given: Any, role: str, count: int) -> Group | Reader:
-    """A tuple or list may hold one array for each of `count` tensors."""
-    if isinstance(given, Mapping) and role == "output":
-        given = {f"layer_{k}" if str(k).isdigit() else k: given[k] for k in given}
-    is_one_each = isinstance(given, tuple | list) and len(given) == count
-    if is_one_each and (count > 1 or isinstance(given[0], np.ndarray)):
-        given = {f"{role}_{k}": array for k, array in enumerate(given)}
-    return open_source(given)
-
-
-def _split_by_layer(group: Group) -> dict[int, Group]:
-    members: dict[int, dict[str, Any]] = {}
-    for name, member in group.members.items():
-        if (k := layer_of(name)) is not None:
-            members.setdefault(k, {})[name] = member
-    return {k: replace(group, members=found) for k, found in members.items()}
+def _restarts(source: Group | Reader, count: int) -> tuple[int, ...]:
+    """An export of several clips, or of independent samples, lists where state starts afresh."""
+    if not isinstance(source, Group) or "restarts" not in map(role_of, source.members):
+        return ()
+    starts = _read_one(source, Request(Tensor((), np.dtype(np.int64)), "restarts"), 0, 1)[:]
+    return tuple(k for k in sorted(set(starts.tolist())) if 0 < k < count)
 
 
 def _label_type(path: PathLike | Any, count: int) -> np.dtype[Any]:
@@ -180,3 +124,19 @@ def _class_numbers(part: Values, count: int) -> Values:
             f"for each of {counted(count, 'sample')}, or rows with a single 1 among zeros"
         )
     return Values(part.where, rows.argmax(axis=1), (len(rows),))
+
+
+def read_dumps(given: Any, outputs: Sequence[Tensor], layers: dict[int, Tensor]) -> Any:
+    """For callers that take whole tensors only."""
+    from types import SimpleNamespace
+
+    from qdsp.model.graph import Graph, Layer
+    from qdsp.tensor_files import dumps
+
+    made = tuple(Layer(k, "", (), (tensor,)) for k, tensor in layers.items())
+    found = dumps.read_dumps(given, Graph("tflite", made, (), tuple(outputs), {}), 1)[0]
+    return SimpleNamespace(
+        outputs=[dump.values for dump in found.dumps if dump.role == "output"],
+        layers={dump.index: dump.values for dump in found.dumps if dump.role == "layer"},
+        notes=found.notes,
+    )

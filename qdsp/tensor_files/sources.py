@@ -8,44 +8,37 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qdsp.errors import FormatError
+import numpy as np
+
+from qdsp.errors import FormatError, naming
 from qdsp.files import as_path, read_bytes, reading
-from qdsp.formats.c_array import CArray, decode, find_arrays
-from qdsp.limits import MAX_TEXT_BYTES
-from qdsp.tensor import Tensor
+from qdsp.formats.c_array import decode
+from qdsp.formats.pte.bundle import bundled_cases, is_bundle
+from qdsp.limits import MAX_MODEL_BYTES, MAX_TEXT_BYTES
 from qdsp.tensor_files import binary
-from qdsp.tensor_files.text.hex_dump import Line, dumped_bytes
-from qdsp.tensor_files.text.nested import read_c_array, read_printout
-from qdsp.tensor_files.text.table import read_label_table, read_table
-from qdsp.tensor_files.values import Values, in_memory
+from qdsp.tensor_files.c_source import c_arrays
+from qdsp.tensor_files.etdump import etdump_tensors, is_etdump
+from qdsp.tensor_files.json_arrays import json_arrays
+from qdsp.tensor_files.log import Log
+from qdsp.tensor_files.printed import printed_tensors
+from qdsp.tensor_files.values import Reader, Values, in_memory
 
 # The format version of the files that `qdsp export` writes.
 EXPORT_VERSION = 1
 RAW_SUFFIXES = (".bin", ".raw", ".pcm")
+# Debuggers and terminals save either raw bytes or text under these.
+_RAW_OR_TEXT_SUFFIXES = (".dat", ".dump", ".out", ".mem")
 _C_SUFFIXES = (".h", ".hh", ".hpp", ".c", ".cc", ".cpp", ".inc")
-_OTHER_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".dat", ".hex", ".json", ".log", "")
+_OTHER_SUFFIXES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".hex", ".json", ".jsonl", ".log", "")
 _MAX_FOLDER_DEPTH = 3
-# A spreadsheet's #N/A, #DIV/0! or #### is a bad value, not a comment.
-_COMMENT = re.compile(
-    r"(?:^|[ \t])(?:#(?!#*+[,;\t]|N/[AV]|NV\b|[A-Z/0]++[!?])|//|```).*", re.MULTILINE
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x7f\ufffd]")
+_TEXT_LINE = re.compile(r"\n[ -~\t\x1b]{8,}\r?\n")
+# What a UART sends while it starts: before a label, or with a control character in it.
+_LINE_NOISE = re.compile(
+    r"^[^\s,;]{0,200}[\0-\x08\x0e-\x19\ufffd](?=[A-Za-z\[])|^\ufffd*+[\0-\x08\x0e-\x19][\0-\x08\ufffd]*+",
+    re.MULTILINE,
 )
-_LOGGED_ROLE = re.compile(
-    r"^ *+(in|out)(?:put)?s?(?![a-z])[^\n:=]{0,20}[:=] *+[-\d\[]", re.IGNORECASE | re.MULTILINE
-)
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _PLAIN_CHARACTERS = {0x2212: "-", 0xA0: " ", 0xFEFF: None, 0x200B: None, 0x1A: None}
-
-
-@dataclass(frozen=True)
-class Request:
-    """The tensor to be read, which gives raw bytes and text their type and shape."""
-
-    tensor: Tensor
-    role: str
-    notes: list[str]
-
-
-Reader = Callable[[Request], Values]
 
 
 @dataclass(frozen=True)
@@ -56,6 +49,16 @@ class Group:
     members: Mapping[str, Callable[[], "Group | Reader"]]
     # In a folder or in C source, several members may be samples of one tensor.
     is_series: bool
+    # The files of a folder whose suffixes are not those of tensor files.
+    ignored: tuple[str, ...] = ()
+
+
+def open_tensors(given: Any, role: str, count: int) -> Group | Reader:
+    """Open the source of `count` tensors. A tuple or a list may hold one array for each."""
+    is_one_each = isinstance(given, tuple | list) and len(given) == count
+    if is_one_each and (count > 1 or isinstance(given[0], np.ndarray)):
+        given = {f"{role}_{k}": array for k, array in enumerate(given)}
+    return open_source(given)
 
 
 def open_source(source: Any, where: str = "the array") -> Group | Reader:
@@ -82,15 +85,25 @@ def _open_path(path: Path, depth: int) -> Group | Reader:
         raise FormatError(f"{path} is empty")
     if head.startswith(binary.NPY_MAGIC):
         return lambda _: binary.read_npy(path, piped)
-    if suffix in RAW_SUFFIXES:
+    if is_etdump(head) and piped is None:
+        return _group(str(path), etdump_tensors(path), is_series=False)
+    if is_bundle(head):
+        with naming(str(path)):
+            cases = bundled_cases(piped or read_bytes(path, MAX_MODEL_BYTES))
+        members = {key: partial(open_source, cases[key], f"{path}[{key}]") for key in cases}
+        return Group(str(path), members, is_series=False)
+    start = decode(head[:4096])
+    is_binary = 4 * len(_NOT_TEXT.findall(start)) > len(start) and not _TEXT_LINE.search(start)
+    is_raw = suffix in _RAW_OR_TEXT_SUFFIXES and not head.startswith(binary.ZIP_MAGICS)
+    if suffix in RAW_SUFFIXES or (is_binary and is_raw):
         if piped is not None:
-            return lambda request: binary.from_bytes(str(path), piped, request.tensor)
-        return lambda request: binary.read_raw(path, request.tensor, request.notes)
+            return partial(binary.from_bytes, str(path), piped)
+        return partial(binary.read_raw, path)
     if head.startswith(binary.ZIP_MAGICS):
         return _open_npz(path, piped)
     if suffix in (".npy", ".npz"):
         raise FormatError(f"{path} does not start as a {suffix} file does; it may be damaged")
-    if _CONTROL.search(decode(head[:4096])):
+    if is_binary and min(start) < "\t":
         raise FormatError(
             f"{path} is not .npy, .npz or text. If it holds the tensor's raw bytes, name it .bin"
         )
@@ -102,20 +115,25 @@ def _head(path: Path) -> bytes:
         return file.read(4096)
 
 
-def _open_folder(path: Path, depth: int) -> Group:
+def _open_folder(path: Path, depth: int) -> Group | Reader:
     if depth >= _MAX_FOLDER_DEPTH:
         raise FormatError(f"{path} lies more than {_MAX_FOLDER_DEPTH} folders deep")
     members: dict[str, Callable[[], Group | Reader]] = {}
-    for entry in sorted(path.iterdir(), key=_natural_order):
+    entries, ignored = sorted(path.iterdir(), key=natural_order), []
+    if len(etdumps := [entry for entry in entries if entry.suffix == ".etdp"]) == 1:
+        return _open_path(etdumps[0], depth + 1)
+    for entry in entries:
         if entry.name.lower().startswith((".", "__", "readme", "license")):
             continue
-        is_data = entry.suffix.lower() in RAW_SUFFIXES + _C_SUFFIXES + _OTHER_SUFFIXES
-        if is_data or entry.is_dir():
+        suffixes = RAW_SUFFIXES + _RAW_OR_TEXT_SUFFIXES + _C_SUFFIXES + _OTHER_SUFFIXES
+        if entry.suffix.lower() in suffixes or entry.is_dir():
             members[entry.name] = partial(_open_path, entry, depth + 1)
-    return Group(str(path), members, is_series=True)
+        else:
+            ignored.append(entry.name)
+    return Group(str(path), members, is_series=True, ignored=tuple(ignored))
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
+def natural_order(path: Path) -> tuple[list[str | int], str]:
     pieces = re.split(r"([0-9]+)", path.name.lower())
     return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)], path.name
 
@@ -142,43 +160,31 @@ def _check_export_version(version: Values) -> None:
 
 
 def _open_text(path: Path, text: str) -> Group | Reader:
-    def member(array: CArray) -> Reader:
-        where = f"{path}[{array.name}]"
-        return lambda request: read_c_array(where, array, request.tensor, request.notes)
-
+    where, suffix = str(path), path.suffix.lower()
     text = text.replace("\r\n", "\n").replace("\r", "\n").translate(_PLAIN_CHARACTERS)
-    try:
-        arrays = [a for a in find_arrays(text) if not a.is_string or "\\" in a.body]
-    except FormatError as error:
-        raise FormatError(f"{path}: {error}") from None
-    members = {array.name: partial(member, array) for array in arrays}
-    if len(members) < len(arrays):
-        raise FormatError(f"{path} defines an array twice (#if is not evaluated); keep one")
-    if members:
-        return Group(str(path), members, is_series=True)
-    if path.suffix.lower() in _C_SUFFIXES and re.search(r"\bextern\b", text):
+    if found := c_arrays(where, text):
+        return _group(where, found, is_series=True)
+    if suffix in _C_SUFFIXES and re.search(r"\bextern\b", text):
         raise FormatError(f"{path} only declares its arrays; name the file that defines them")
-    return partial(_read_text, str(path), text, path.suffix.lower() == ".hex")
-
-
-def _read_text(where: str, text: str, is_hex: bool, request: Request) -> Values:
-    tensor, notes = request.tensor, request.notes
-    if (data := dumped_bytes(where, _lines(where, text))) is not None:
-        return binary.from_bytes(where, data, tensor)
-    text = _COMMENT.sub("", text)
-    lines = _lines(where, text)
-    if len({role.lower() for role in _LOGGED_ROLE.findall(text)}) > 1:
-        raise FormatError(f"{where} logs both inputs and outputs; keep the lines of one of them")
-    if printed := read_printout(where, text, tensor, notes):
-        return printed
-    if request.role == "label":
-        return read_label_table(where, lines, tensor, is_hex)
-    return read_table(where, lines, tensor, notes, is_hex=is_hex)
-
-
-def _lines(where: str, text: str) -> list[Line]:
-    numbered = enumerate(text.split("\n"), 1)
-    lines = [(number, line.strip(" ")) for number, line in numbered if line.strip()]
+    if found := json_arrays(where, text):
+        return _group(where, found, is_series=False)
+    numbered = enumerate(_LINE_NOISE.sub("", text).split("\n"), 1)
+    lines = [(n, plain) for n, line in numbered if (plain := _without_terminal_codes(line)).strip()]
     if not lines:
-        raise FormatError(f"{where} holds no numbers")
-    return lines
+        raise FormatError(f"{path} holds no numbers")
+    if "qdsp " in text and (found := printed_tensors(where, lines)):
+        return _group(where, found, is_series=False)
+    return Log(where, lines, 16 if suffix == ".hex" else None)
+
+
+def _without_terminal_codes(line: str) -> str:
+    if "\x1b" in line:
+        # Few files need rich, and it is slow to import.
+        from rich.text import Text
+
+        line = Text.from_ansi(line).plain
+    return line.strip(" ")
+
+
+def _group(where: str, readers: Mapping[str, Reader], *, is_series: bool) -> Group:
+    return Group(where, {name: partial(readers.__getitem__, name) for name in readers}, is_series)

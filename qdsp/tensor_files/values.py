@@ -1,15 +1,30 @@
 """Numbers as a file holds them, before they are fitted to a tensor."""
 
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qdsp.errors import FormatError
+from qdsp.errors import FormatError, QdspValueError
 from qdsp.files import reading
-from qdsp.tensor import Array, Shape
+from qdsp.tensor import Array, Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Request:
+    """The tensor to be read, which gives raw bytes and text their type and shape."""
+
+    tensor: Tensor
+    role: str
+    notes: list[str] = field(default_factory=list)
+    match: re.Pattern[str] | None = None
+    radix: int | None = None
+    # For a device's dump, the number of samples that it ran. Otherwise 0.
+    count: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,21 +51,42 @@ class Values:
     where: str
     flat: Array | OnDisk
     shape: Shape
-    # Text has no type of its own: 3.0 may be a real value or an integer.
-    is_text: bool = False
-    # For text: each line's number, and how many values have been read at its end.
+    # What was assumed in reading them.
+    notes: tuple[str, ...] = ()
+    # The distinct numbers of decimal text, which has no type: 3.0 may be real or an integer.
+    spellings: Collection[str] = ()
+    # For text: each line's number, and how many values it holds.
     lines: tuple[tuple[int, int], ...] = ()
+    # A sign of a misreading. It is an error, unless the model confirms these values.
+    doubt: str = ""
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def noting(self, note: str) -> "Values":
+        return replace(self, notes=(*self.notes, note)) if note else self
+
     def locate(self, index: int) -> str:
         """Where a value is, for a message."""
-        for number, end in self.lines:
-            if index < end:
+        end = 0
+        for number, width in self.lines:
+            if index < (end := end + width):
                 return f"{self.where}, line {number}"
         return f"{self.where}, index {[int(i) for i in np.unravel_index(index, self.shape)]}"
+
+
+Reader = Callable[[Request], Values]
+
+
+def text_options(match: Any, radix: Any) -> tuple[re.Pattern[str] | None, int | None]:
+    """A user's `match` and `radix`, checked, as a `Request` takes them."""
+    if radix not in (None, 10, 16):
+        raise QdspValueError(f"radix is {radix!r}; give 10 or 16")
+    try:
+        return None if match is None else re.compile(match), radix
+    except (re.error, TypeError, OverflowError) as error:
+        raise QdspValueError(f"match is {match!r}, not a regular expression: {error}") from None
 
 
 def in_memory(where: str, data: Any) -> Values:
@@ -68,3 +104,11 @@ def is_integer(dtype: np.dtype[Any]) -> bool:
 
 def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
     return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+def mostly_fit(flat: Array, dtype: np.dtype[Any]) -> bool:
+    """Whether most values lie in the type's range, with or without a sign."""
+    if not is_integer(dtype):
+        return True
+    low, high = integer_range(dtype)
+    return bool(2 * np.count_nonzero((low <= flat) & (flat <= high - low)) > flat.size)

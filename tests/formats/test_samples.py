@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from qdsp.errors import FormatError, QdspValueError
 from qdsp.tensor import Quantization, Tensor
 from qdsp.tensor_files.outputs import write_outputs
-from qdsp.tensor_files.samples import read_dumps, read_labels, read_samples
+from qdsp.tensor_files.samples import read_labels, read_samples
 from tests.formats.tensor_files import FORMS, INT8, ROWS, X, put, saved, table
 from tests.support import DATA, TFLITE_MODELS, assert_same_bits
 
@@ -34,16 +34,11 @@ def test_every_form_gives_the_same_samples(tmp_path, name):
 
 
 @pytest.mark.parametrize("path", RECORDED, ids=lambda path: path.stem)
-def test_recorded_files_serve_as_input_output_and_dump(path):
+def test_recorded_files_serve_as_input_and_output(path):
     with np.load(path) as recorded:
         x, y = recorded["input_0"], recorded["output_0"]
-        layers = {int(key[3:]): recorded[key] for key in recorded if key.startswith("op_")}
     assert_same_bits(read(path, like(x)), x)
     assert_same_bits(read(path, like(y), role="output"), y)
-    dumps = read_dumps(path, [like(y)], {k: like(array) for k, array in layers.items()})
-    assert_same_bits(np.asarray(dumps.outputs[0]), y)
-    for k, array in layers.items():
-        assert_same_bits(np.asarray(dumps.layers[k]), array)
 
 
 REFUSED = {
@@ -72,7 +67,7 @@ REFUSED = {
     "ragged.json": ("[[1, 2], [3, 4, 5, 6]]", "differ in length"),
     "words.txt": ("00000000: 44434241 4645  ABCDEF", "byte order"),
     "lost_line.txt": (FORMS["xxd.txt"].replace("00000010", "00000020"), "missing"),
-    "both.log": ("input: 1 2 3 4 5 6\noutput: 6 5 4 3 2 1", "both inputs and outputs"),
+    "two.log": ("a: 1 2 3 4 5 6\nb: 6 5 4 3 2 1\n" * 2, "on line 1, or .* on line 2.*--match"),
     "error.csv": (table().replace("-128", "#DIV/0!"), "line 1, value 1: '#DIV/0!'"),
     "header.csv": ("f0,f1,f2,f3,f4,f5", "decimal or hex"),
     "sorted.csv": ("x0,x1,x10,x2,x3,x4\n" + table(), "x10 comes before x2"),
@@ -197,18 +192,6 @@ def test_a_bad_first_label_is_not_taken_for_a_header(tmp_path, cell, problem):
     path = put(tmp_path, "labels.csv", f"file,label\na.wav,{cell}\nb.wav,0\nc.wav,1\n")
     with pytest.raises(FormatError, match=f"line 2.*{problem}"):
         read_labels(path, 2)
-
-
-def test_dumps_say_which_were_given(tmp_path):
-    put(tmp_path, "layer_1.txt", FORMS["hex.txt"])
-    put(tmp_path, "layer_10.bin", X[:1].tobytes())
-    for source in (tmp_path, {1: X, "op_10": X[0]}):
-        dumps = read_dumps(source, [INT8], {1: INT8, 2: INT8, 10: INT8})
-        assert (dumps.outputs, list(dumps.layers)) == ((), [1, 10])
-        assert_same_bits(dumps.layers[1], X)
-        assert_same_bits(dumps.layers[10], X[:1])
-    dumps = read_dumps(X, [INT8], {1: INT8})
-    assert (len(dumps.outputs), dumps.layers) == (1, {})
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".npz", ".bin", ".csv"])

@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +19,7 @@ from qdsp.model.model import Model, network_of
 from qdsp.model.runner import Runner
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Tensor
+from qdsp.tensor_files.printed import CRC_PREFIX, crcs_of
 from qdsp.tensor_files.sources import EXPORT_VERSION
 
 
@@ -30,29 +32,45 @@ def export_paths(folder: Path, name: str) -> tuple[Path, Path]:
 
 
 def export(
-    model: Model, batch: Batch, count: int, backend: Backend, folder: Path, name: str
+    model: Model,
+    batch: Batch,
+    backend: Backend,
+    folder: Path,
+    name: str,
+    *,
+    independent: bool = False,
+    outputs_only: bool = False,
+    crc: bool = False,
 ) -> None:
-    """Write the first `count` samples. Neither file is replaced until both are complete."""
+    """Write the batch with its results. Neither file is replaced until both are complete.
+
+    With `crc`, each result is stored as the CRC-32 of its bytes.
+    """
     archive_path, header_path = export_paths(folder, name)
+    network = network_of(model)
+    starts = range(1, batch.count) if independent else sorted(batch.restarts)
+    restarts = [k for k in starts if k < batch.count] if network.state.carried else []
     facts: dict[str, Any] = {
         "format_version": EXPORT_VERSION,
         "qdsp_version": qdsp.__version__,
         "model": model.name,
-        "backend": backend.spelled_out(network_of(model).defaults),
+        "backend": backend.spelled_out(network.defaults),
     }
-    tensors = _keyed_tensors(model)
+    tensors = _keyed_tensors(model, outputs_only, crc)
+    runner = Runner(network.independent(independent), backend, [*dict.fromkeys(tensors.values())])
     with _spool() as spool:
-        values = _spooled(model, batch, count, backend, tensors, spool)
-        arrays: dict[str, Any] = {key: values[tensor] for key, tensor in tensors.items()}
+        arrays: dict[str, Any] = _spooled(runner, batch, tensors, spool)
+        extra: dict[str, Any] = {"restarts": np.array(restarts, np.int64)} if restarts else {}
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise FileError(f"cannot make the folder {folder}: {error.strerror}") from None
         with atomic_write(archive_path) as archive:
-            np.savez(archive, **facts, **arrays)
+            np.savez(archive, **facts, **arrays, **extra)
             archive.flush()
             with atomic_write(header_path) as header:
-                write_header(header, name, facts, arrays, _remarks(model, backend))
+                remarks = _remarks(model, backend)
+                write_header(header, name, facts, tensors, arrays, restarts, remarks)
 
 
 @contextmanager
@@ -69,35 +87,40 @@ def _spool() -> Iterator[IO[bytes]]:
         ) from None
 
 
-def _keyed_tensors(model: Model) -> dict[str, Tensor]:
+def _keyed_tensors(model: Model, outputs_only: bool, crc: bool) -> dict[str, Tensor]:
+    results = {f"output_{i}": tensor for i, tensor in enumerate(model.outputs)}
+    for layer in () if outputs_only else model.layers:
+        for i, tensor in enumerate(layer.outputs[:1] if crc else layer.outputs):
+            results[f"extra_{layer.index}_{i}" if i else f"layer_{layer.index}"] = tensor
     keyed = {f"input_{i}": tensor for i, tensor in enumerate(model.inputs)}
-    keyed |= {f"output_{i}": tensor for i, tensor in enumerate(model.outputs)}
-    for layer in model.layers:
-        for i, tensor in enumerate(layer.outputs):
-            keyed[f"extra_{layer.index}_{i}" if i else f"layer_{layer.index}"] = tensor
+    keyed |= {CRC_PREFIX * crc + key: tensor for key, tensor in results.items()}
     # C has no empty arrays.
     return {key: tensor for key, tensor in keyed.items() if tensor.size}
 
 
 def _spooled(
-    model: Model,
-    batch: Batch,
-    count: int,
-    backend: Backend,
-    tensors: Mapping[str, Tensor],
-    spool: IO[bytes],
-) -> dict[Tensor, Array]:
-    """Each tensor's values, mapped from `spool`, so that the samples need not fit in memory."""
-    starts, end = {}, 0
-    for tensor in dict.fromkeys(tensors.values()):
-        starts[tensor], end = end, end + count * tensor.nbytes
-    for rows, results in Runner(network_of(model), backend, [*starts]).stream(batch.first(count)):
-        for tensor, array in zip(starts, results, strict=True):
-            spool.seek(starts[tensor] + rows.start * tensor.nbytes)
+    runner: Runner, batch: Batch, tensors: Mapping[str, Tensor], spool: IO[bytes]
+) -> dict[str, Array]:
+    """Each key's values, mapped from `spool`, so that the samples need not fit in memory."""
+    crc = Tensor((), np.dtype(np.uint32))
+    stored = {key: crc if key.startswith(CRC_PREFIX) else tensors[key] for key in tensors}
+    starts = dict(
+        zip(stored, accumulate((t.nbytes for t in stored.values()), initial=0), strict=False)
+    )
+    for rows, results in runner.stream(batch):
+        computed = dict(zip(runner.outputs, results, strict=True))
+        for key, tensor in stored.items():
+            array = computed[tensors[key]]
+            if tensor is crc:
+                array = crcs_of(array, tensors[key])
+            spool.seek(starts[key] * batch.count + rows.start * tensor.nbytes)
             spool.write(array.tobytes())
     spool.flush()
     data = np.memmap(spool, np.uint8, "r")
-    return {t: np.ndarray((count, *t.shape), t.dtype, data, start) for t, start in starts.items()}
+    return {
+        key: np.ndarray((batch.count, *tensor.shape), tensor.dtype, data, starts[key] * batch.count)
+        for key, tensor in stored.items()
+    }
 
 
 def _remarks(model: Model, backend: Backend) -> dict[str, str]:

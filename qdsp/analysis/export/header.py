@@ -1,14 +1,14 @@
 """Writes golden vectors as a header that C99 and C++ both accept."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from string import Template
 from typing import IO, Any
 
-import numpy as np
-
-from qdsp.tensor import Array
+from qdsp.tensor import Array, Tensor
+from qdsp.tensor_files.convert import to_memory_order
+from qdsp.tensor_files.printed import CRC_PREFIX
 
 _LONGEST_REMARK = 200
 # By an element's size in bytes.
@@ -21,18 +21,26 @@ def write_header(
     file: IO[bytes],
     name: str,
     facts: Mapping[str, Any],
+    tensors: Mapping[str, Tensor],
     arrays: Mapping[str, Array],
+    restarts: Sequence[int],
     remarks: Mapping[str, str],
 ) -> None:
+    """`tensors` and `arrays` have the archive's keys. State is reset before each of `restarts`."""
     template = files(__package__).joinpath("template.h").read_text("ascii")
     fields = {key: inert(str(value)) for key, value in facts.items()}
-    fields |= {f"{role}_cases": _cases(name, role, arrays) for role in ("input", "output", "layer")}
+    fields |= {
+        f"{role}_cases": _cases(name, role, tensors) for role in ("input", "output", "layer")
+    }
     fields |= {"name": name, "NAME": name.upper(), "samples": str(len(next(iter(arrays.values()))))}
+    fields["restarts"] = _lines([str(sample) for sample in (0, *restarts)], 12)
     head, tail = (Template(part).substitute(fields) for part in template.split("$arrays\n"))
     file.write(head.encode())
     for key, array in arrays.items():
-        remark = remarks.get(key, "")[:_LONGEST_REMARK]
-        file.writelines(line.encode() for line in _definition(name, key, array, remark))
+        remark = remarks.get(key.removeprefix(CRC_PREFIX), "")[:_LONGEST_REMARK]
+        file.writelines(
+            line.encode() for line in _definition(name, key, tensors[key], array, remark)
+        )
     file.write(tail.encode())
 
 
@@ -41,25 +49,38 @@ def inert(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9 _.,:;=()+-]", "_", text)
 
 
-def _cases(name: str, role: str, arrays: Mapping[str, Array]) -> str:
-    numbers = (key.partition("_")[2] for key in arrays if key.startswith(f"{role}_"))
-    return "".join(f"    case {k}: {name.upper()}_RETURN({name}_{role}_{k});\n" for k in numbers)
+def _cases(name: str, role: str, tensors: Mapping[str, Tensor]) -> str:
+    cases = []
+    for key, tensor in tensors.items():
+        found, _, number = key.removeprefix(CRC_PREFIX).partition("_")
+        rows = f"NULL, {name}_{key}" if key.startswith(CRC_PREFIX) else f"{name}_{key}, NULL"
+        arguments = f"{rows}, {tensor.size}, {tensor.dtype.itemsize}, sample"
+        cases += [f"    case {number}: return {name}_row({arguments});\n"] if found == role else []
+    return "".join(cases)
 
 
-def _definition(name: str, key: str, array: Array, remark: str) -> Iterator[str]:
+def _definition(name: str, key: str, tensor: Tensor, array: Array, remark: str) -> Iterator[str]:
+    if key.startswith(CRC_PREFIX):
+        crcs = _lines([f"0x{crc:08x}" for crc in array.tolist()], _VALUES_PER_LINE[4])
+        yield f"/* CRC-32: {inert(remark)} */\n"
+        yield f"static const uint32_t {name}_{key}[{len(array)}] = {{\n     {crcs}}};\n\n"
+        return
     size, signed = array.dtype.itemsize, array.dtype.kind == "i"
     as_bits = array.dtype.kind not in "iub"
     described = f"{array.dtype}{list(array.shape[1:])}{', as bits' if as_bits else ''}"
+    described += f", in dim order {list(tensor.dim_order)}" if tensor.dim_order else ""
     yield f"/* {described}{': ' if remark else ''}{inert(remark)} */\n"
     kind = f"{'' if signed else 'u'}int{8 * size}"
     yield f"static const {kind}_t {name}_{key}[{len(array)}][{array[0].size}] = {{\n"
     for sample in array:
-        values = np.ravel(sample).view(kind).tolist()
+        values = to_memory_order(sample[None], tensor).ravel().view(kind).tolist()
         if as_bits:
             words = [f"0x{value:0{2 * size}x}" for value in values]
         else:
             words = [_LITERALS.get(value) or str(value) for value in values]
-        step = _VALUES_PER_LINE[size]
-        lines = (", ".join(words[first : first + step]) for first in range(0, len(words), step))
-        yield "    {" + ",\n     ".join(lines) + "},\n"
+        yield f"    {{{_lines(words, _VALUES_PER_LINE[size])}}},\n"
     yield "};\n\n"
+
+
+def _lines(words: Sequence[str], step: int) -> str:
+    return ",\n     ".join(", ".join(words[k : k + step]) for k in range(0, len(words), step))

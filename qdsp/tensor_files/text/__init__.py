@@ -1,1 +1,1 @@
-"""Tensors as text: tables, logs, hex dumps and lists in brackets."""
+"""Tensors as text. `rule` reads tables and logs; `nested` and `hex_dump` read stricter forms."""

@@ -2,87 +2,99 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
 from qdsp.errors import FormatError
-from qdsp.tensor import Shape, Tensor
-from qdsp.tensor_files.binary import from_bytes
-from qdsp.tensor_files.values import Values, is_integer
+from qdsp.tensor import Tensor
+from qdsp.tensor_files.values import Values, integer_range, is_integer
 
-_INTEGER = r"[-+]?[0-9]{1,30}+"
-_HEX = r"[-+]?0x[0-9a-f]{1,16}+"
+_HEX = r"[-+]?0x[0-9a-f]++"
 _REAL = r"[-+]?(?:(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:e[-+]?[0-9]++)?|nan|inf(?:inity)?)"
-_FLAGS = re.IGNORECASE | re.ASCII
-is_number = re.compile(f"{_HEX}|{_REAL}", _FLAGS).fullmatch
-_is_whole = re.compile(f"{_HEX}|{_INTEGER}", _FLAGS).fullmatch
-_is_hex = re.compile(_HEX, _FLAGS).fullmatch
+# A number, by radix.
+NUMBER = {10: f"(?:{_HEX}|{_REAL})", 16: "(?:0x)?[0-9a-f]++"}
+FLAGS = re.IGNORECASE | re.ASCII
+is_number = {radix: re.compile(number, FLAGS).fullmatch for radix, number in NUMBER.items()}
+_is_whole = re.compile("[-+]?(?:0x[0-9a-f]++|[0-9]{1,30}+)", FLAGS).fullmatch
+
+# A line's number with its text, or with its cells.
+Line = tuple[int, str]
+Row = tuple[int, list[str]]
 
 
-@dataclass(frozen=True)
-class Row:
-    line: int
-    cells: list[str]
-
-
-def parse_rows(
-    where: str, rows: Sequence[Row], shape: Shape, tensor: Tensor, notes: list[str]
-) -> Values:
-    """The numbers in the cells: int64 if all are written as integers, else float64."""
-    cells = [cell for row in rows for cell in row.cells]
+def parse_rows(where: str, rows: Sequence[Row], tensor: Tensor, radix: int = 10) -> Values:
+    """The numbers in the cells, flat: int64 if all are written as integers, else float64."""
+    cells = [cell for _, row in rows for cell in row]
     if not cells:
         raise FormatError(f"{where} holds no numbers")
-    spellings = set(cells)
-    _require(where, rows, {cell for cell in spellings if not is_number(cell)}, "is not a number")
-    hexadecimal = set(filter(_is_hex, spellings))
-    if _are_bytes(spellings, shape, tensor):
-        notes.append(f"Hex bytes were joined into little-endian {tensor.dtype} values.")
-        return from_bytes(where, bytes(int(cell, 16) for cell in cells), tensor)
-    ends = accumulate(len(row.cells) for row in rows)
-    lines = tuple(zip((row.line for row in rows), ends, strict=True))
-    if hexadecimal and not is_integer(tensor.dtype):
-        notes.append(f"Hex values were read as the bits of {tensor.dtype} values.")
-        others = {cell for cell in spellings if not _is_float_bits(cell, tensor)}
-        _require(where, rows, others, f"is not the bits of a {tensor.dtype}, as others are")
-        bits = np.array([int(cell, 16) for cell in cells], f"u{tensor.dtype.itemsize}")
-        return Values(where, bits.view(tensor.dtype), shape, lines=lines)
-    if is_integer(tensor.dtype) and all(map(_is_whole, spellings)):
+    spellings, dtype = set(cells), tensor.dtype
+    _require(where, rows, {c for c in spellings if not is_number[radix](c)}, "is not a number")
+    hexadecimal = spellings if radix == 16 else {cell for cell in spellings if "x" in cell.lower()}
+    notes = ("Values without 0x were read as hex.",) if radix == 16 else ()
+    widths = [len(row) for _, row in rows]
+    if hexadecimal == spellings and _is_memory(spellings, rows[0][1], tensor):
+        _require(where, rows, {cell for cell in spellings if len(cell) % 2}, "lacks a hex digit")
+        memory = {cell: _bytes_of(cell) for cell in spellings}
+        data = b"".join(map(memory.__getitem__, cells))
+        if len(data) % dtype.itemsize:
+            raise FormatError(f"{where}: its {len(data):,} bytes are not whole {dtype} values")
+        flat = np.frombuffer(data, dtype)
+        ends = accumulate(sum(len(memory[cell]) for cell in row) for _, row in rows)
+        widths = np.diff([end // dtype.itemsize for end in ends], prepend=0).tolist()
+        notes = (f"Hex values were read as memory that holds little-endian {dtype} values.",)
+    elif hexadecimal and not is_integer(dtype):
+        notes = (f"Hex values were read as the bits of {dtype} values.",)
+        is_bits = re.compile(f"0|0x0+|(?:0x)?[0-9a-f]{{{2 * dtype.itemsize}}}", FLAGS).fullmatch
+        others = {cell for cell in spellings if not is_bits(cell)}
+        _require(where, rows, others, f"is not the bits of a {dtype}, as others are")
+        flat = np.array([int(cell, 16) for cell in cells], f"u{dtype.itemsize}").view(dtype)
+    elif is_integer(dtype) and all(map(_is_whole, spellings - hexadecimal)):
         number = {cell: int(cell) for cell in spellings - hexadecimal}
-        number |= {cell: _twos_complement(int(cell, 16), tensor) for cell in hexadecimal}
+        number |= {cell: _twos_complement(cell, tensor) for cell in hexadecimal}
         too_large = {cell for cell, value in number.items() if not -(2**63) <= value < 2**63}
-        _require(where, rows, too_large, f"does not fit {tensor.dtype}")
+        _require(where, rows, too_large, f"does not fit {dtype}")
         flat = np.fromiter(map(number.__getitem__, cells), np.int64, len(cells))
     else:
         _require(where, rows, hexadecimal, "is hex among real numbers; write all in one way")
         flat = np.fromiter(map(float, cells), np.float64, len(cells))
-    return Values(where, flat, shape, is_text=True, lines=lines)
+    lines = tuple(zip((line for line, _ in rows), widths, strict=True))
+    return Values(where, flat, flat.shape, notes, () if hexadecimal else spellings, lines)
 
 
 def _require(where: str, rows: Sequence[Row], bad: set[str], complaint: str) -> None:
-    for row in rows if bad else ():
-        for column, cell in enumerate(row.cells, 1):
+    for line, row in rows if bad else ():
+        for column, cell in enumerate(row, 1):
             if cell in bad:
                 problem = f"{cell[:40]!r} {complaint}" if cell else "the cell is empty"
-                raise FormatError(f"{where}, line {row.line}, value {column}: {problem}")
+                raise FormatError(f"{where}, line {line}, value {column}: {problem}")
 
 
-def _are_bytes(spellings: set[str], shape: Shape, tensor: Tensor) -> bool:
-    """Whether the cells are the bytes of a wider type, unless each row is plainly one sample."""
-    if tensor.dtype.itemsize == 1 or (is_integer(tensor.dtype) and shape[-1] == tensor.size):
+def _is_memory(spellings: set[str], first_row: Sequence[str], tensor: Tensor) -> bool:
+    """Whether hex cells are single bytes of a wider type, or several values packed together."""
+    size, is_float = tensor.dtype.itemsize, not is_integer(tensor.dtype)
+    if any(cell[0] in "+-" for cell in spellings):
         return False
-    return all(len(cell) == 4 and cell[:2] in ("0x", "0X") for cell in spellings)
+    if size > 1 and all(len(_digits(cell)) == 2 for cell in spellings):
+        return is_float or len(first_row) != tensor.size
+    if len(_digits(first_row[0])) < 4 * size:
+        return False
+    high = -1 if is_float else integer_range(tensor.dtype)[1]
+    return any(len(cell) > 18 or _twos_complement(cell, tensor) > high for cell in spellings)
 
 
-def _is_float_bits(cell: str, tensor: Tensor) -> bool:
-    digits = 2 * tensor.dtype.itemsize
-    return bool(re.fullmatch(f"0|0x0+|0x[0-9a-f]{{{digits}}}", cell, _FLAGS))
+def _digits(cell: str) -> str:
+    return cell.lower().removeprefix("0x")
 
 
-def _twos_complement(value: int, tensor: Tensor) -> int:
+def _bytes_of(cell: str) -> bytes:
+    """Bare digits list bytes in memory's order, and 0x marks a little-endian word."""
+    return bytes.fromhex(_digits(cell))[:: -1 if "x" in cell.lower() else 1]
+
+
+def _twos_complement(cell: str, tensor: Tensor) -> int:
     """printf("%x") widens a negative int8 to 0xffffff85, so that is accepted beside 0x85."""
-    bits = 8 * tensor.dtype.itemsize
+    value, bits = int(cell, 16), 8 * tensor.dtype.itemsize
     for width in (bits, 32, 64) if tensor.dtype.kind == "i" else ():
         if width >= bits and 2**width - 2 ** (bits - 1) <= value < 2**width:
             return int(value - 2**width)

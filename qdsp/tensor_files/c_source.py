@@ -1,0 +1,52 @@
+"""The arrays of C source as tensors. An array's declared type and lengths say how to read it."""
+
+import math
+import re
+from dataclasses import replace
+from functools import partial
+
+from qdsp.errors import FormatError, naming
+from qdsp.formats.c_array import CArray, find_arrays
+from qdsp.limits import MAX_RANK
+from qdsp.tensor_files.binary import from_bytes
+from qdsp.tensor_files.text.nested import nested_cells, read_cells
+from qdsp.tensor_files.values import Reader, Request, Values
+from qdsp.text import counted
+
+
+def c_arrays(where: str, text: str) -> dict[str, Reader]:
+    """A reader for each array that the text initializes, by its name."""
+    with naming(where):
+        arrays = [array for array in find_arrays(text) if not array.is_string or "\\" in array.body]
+    if len({array.name for array in arrays}) < len(arrays):
+        raise FormatError(f"{where} defines an array twice (#ifdef is not evaluated); keep one")
+    return {array.name: partial(_read, f"{where}[{array.name}]", array) for array in arrays}
+
+
+def _read(where: str, array: CArray, request: Request) -> Values:
+    tensor, lengths = request.tensor, array.lengths
+    if array.is_string:
+        return from_bytes(where, array.to_bytes(), request)
+    # Short hex values of a type that is wider than a byte are not bytes to be joined.
+    prefix = "0x" if array.holds_bytes else "0x0"
+    cells = nested_cells(where, re.sub(r"0[xX](?=\w\w\b)", prefix, array.numbers()))
+    known = math.prod(length or 1 for length in lengths)
+    if not cells.size or cells.size % known or (all(lengths) and cells.size != known):
+        declared = "".join(f"[{length or ''}]" for length in lengths)
+        listed = counted(cells.size, "value")
+        raise FormatError(f"{where} is declared as {declared} and lists {listed}; list them all")
+    if lengths.count(None) <= 1 and len(lengths) <= MAX_RANK + 1:
+        cells = cells.reshape([length or -1 for length in lengths])
+    is_narrow = array.holds_bytes and tensor.dtype.itemsize > 1
+    is_memory = is_narrow and not re.search(r"\b(?:int8_t|s8|signed)\b", array.type)
+    if is_memory and cells.size % tensor.nbytes == 0 and cells.shape[1:][-1:] != (tensor.size,):
+        note = (
+            f"An array of bytes was read as memory that holds little-endian {tensor.dtype} values."
+        )
+        return from_bytes(where, array.to_bytes(), request).noting(note)
+    values = read_cells(where, array.line, cells, tensor)
+    if re.search(r"\b(?:float|double|float32_t)\b", array.type) and values.spellings:
+        return replace(values, flat=values.flat[0 : values.size].astype(float), spellings=())
+    if is_narrow and values.size == cells.size:
+        return values.noting(f"Each byte of an array was read as one {tensor.dtype} value.")
+    return values

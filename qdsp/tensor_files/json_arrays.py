@@ -1,0 +1,53 @@
+"""JSON objects, and JSON Lines, as named arrays. Like objects in a row are samples."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from qdsp.tensor_files.text.fields import SUMMARY
+from qdsp.tensor_files.text.nested import nested_cells, read_cells
+from qdsp.tensor_files.values import Reader, Request, Values
+
+
+class _Number(str):
+    """A number as it is spelled, since its digits tell how it was rounded."""
+
+
+_parse = partial(json.loads, parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+
+
+def json_arrays(where: str, text: str) -> dict[str, Reader]:
+    """A reader for each list of numbers, named by its keys. Empty for any other text."""
+    arrays: dict[str, list[Any]] = {}
+    if not text.lstrip("[ \n\t").startswith("{") or '"' not in text:
+        return {}
+    try:
+        records = filter(str.strip, text.split("\n")) if "}\n{" in text else [text]
+        for name, array in _lists(list(map(_parse, records)), ""):
+            arrays.setdefault(name.strip("."), []).append(array)
+    except (ValueError, RecursionError):
+        return {}
+    return {name: partial(_read, f"{where}[{name}]", found) for name, found in arrays.items()}
+
+
+def _lists(value: Any, path: str) -> Iterator[tuple[str, list[Any]]]:
+    first = value
+    while isinstance(first, list) and first:
+        first = first[0]
+    if isinstance(value, dict):
+        # As in {"layer": 3, "values": [...]}.
+        places = (key for key in ("layer", "op", "tensor") if isinstance(value.get(key), _Number))
+        path += "".join(f".{key}_{value[key]}" for key in places)
+        for key, item in value.items():
+            yield from _lists(item, f"{path}.{key}")
+    elif isinstance(first, dict):
+        for item in value:
+            yield from _lists(item, path)
+    elif isinstance(value, list) and isinstance(first, _Number) and not SUMMARY.fullmatch(path):
+        yield path, value
+
+
+def _read(where: str, samples: list[Any], request: Request) -> Values:
+    cells = nested_cells(where, samples if len(samples) > 1 else samples[0])
+    return read_cells(where, 1, cells, request.tensor)

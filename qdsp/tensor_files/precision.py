@@ -1,0 +1,49 @@
+"""Which values a device may have had, given the floats that it rounded to print them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+import numpy as np
+
+from qdsp.tensor import Array, Tensor
+from qdsp.tensor_files.lazy import LazySamples
+from qdsp.tensor_files.values import Values, is_integer
+
+_is_finite = re.compile(r"[-+]?[\d.]{1,99}(?:[eE][-+]?\d{1,2})?").fullmatch
+
+
+def printed_range(
+    parts: Sequence[Values], tensor: Tensor, nearest: Array | LazySamples
+) -> tuple[Array, Array] | None:
+    """The least and the greatest value of the tensor that prints as each number did.
+
+    None if the numbers fix the values, which are then `nearest`.
+    """
+    printed = [Decimal(n).as_tuple() for part in parts for n in part.spellings if _is_finite(n)]
+    exponents = {int(number.exponent) for number in printed}
+    digits = max((len(number.digits) for number in printed), default=0)
+    # Python prints the fewest digits that fix a float32. Their number varies, and reaches 8.
+    if not printed or min(exponents) >= 0 or (digits > 7 and len(exponents) > 1):
+        return None
+    reals = LazySamples(parts, replace(tensor, dtype=np.dtype(np.float64)), False)[:]
+    reals, values = (a.reshape(-1, tensor.size).astype(np.float64) for a in (reals, nearest[:]))
+    with np.errstate(all="ignore"):
+        # %f keeps a number of decimals, and %g and %e keep a number of digits, so that their
+        # steps are finer just under a power of ten.
+        sides = (reals + side * abs(reals) * 1e-9 for side in (-1, 1))
+        steps = (10 ** (np.floor(np.log10(abs(side))) + 1 - digits) for side in sides)
+        below, above = (np.fmax(10.0 ** min(exponents), step) * (0.5 + 1e-9) for step in steps)
+        low, high = reals - below, reals + above
+        if not is_integer(tensor.dtype):
+            is_coarse = high - low > abs(np.spacing(values.astype(np.float32)))
+        elif tensor.scale and tensor.zero_point is not None:
+            # The device dequantizes in float32 before it prints.
+            margin = abs(reals) * 2.0**-23
+            low = np.ceil((low - margin) / tensor.scale) + tensor.zero_point
+            high = np.floor((high + margin) / tensor.scale) + tensor.zero_point
+            is_coarse = low < high
+        else:
+            return None
+    return (np.fmin(low, values), np.fmax(high, values)) if is_coarse.any() else None

@@ -1,0 +1,182 @@
+"""What a device gave for one tensor, as completely and as precisely as it was printed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+
+from qdsp.errors import FormatError
+from qdsp.tensor import Array, Tensor
+from qdsp.tensor_files.convert import check_values, count_samples
+from qdsp.tensor_files.lazy import LazySamples
+from qdsp.tensor_files.log import Log
+from qdsp.tensor_files.precision import printed_range
+from qdsp.tensor_files.printed import crcs_of
+from qdsp.tensor_files.samples import SampleArray
+from qdsp.tensor_files.text.table import in_rows
+from qdsp.tensor_files.values import Reader, Request, Values, integer_range, is_integer
+
+# Fewer values than this after a layer's name are more likely its shape or its timing.
+_FEWEST_VALUES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Dump:
+    """The device's values of one tensor, from the first sample on."""
+
+    # "input", "layer" or "output".
+    role: str
+    # The number of the model's input, layer or output.
+    index: int
+    tensor: Tensor
+    # Of shape (samples, *tensor.shape) and the tensor's type. Zeros stand for what is not known.
+    values: SampleArray
+    # How many leading values of each sample are known: all, fewer, or none if there are CRCs.
+    length: int
+    # The CRC-32 of each sample's bytes, where the device printed only that.
+    crcs: Array | None = None
+    # Where printing rounded the values: the least and the greatest that each may have been.
+    bounds: tuple[Array, Array] | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.role}_{self.index}"
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every value is known, so that a layer can be run on them."""
+        return self.length == self.tensor.size and self.bounds is None
+
+    def misses(self, rows: slice, computed: Array) -> Array:
+        """Which of the `computed` samples' values the dump contradicts.
+
+        The result has a row for each dumped sample among `rows`, and a column for each known
+        value, or one column for the CRC. Floats are compared by value, since printing keeps
+        neither the sign of a zero nor the bits of a NaN.
+        """
+        if self.crcs is not None:
+            crcs = self.crcs[rows]
+            return np.asarray(crcs != crcs_of(computed[: len(crcs)], self.tensor)).reshape(-1, 1)
+        device = self.values[rows].reshape(-1, self.tensor.size)[:, : self.length]
+        computed = computed.reshape(-1, self.tensor.size)[: len(device), : self.length]
+        if self.bounds is None:
+            agrees = device == computed
+        else:
+            agrees = (self.bounds[0][rows] <= computed) & (computed <= self.bounds[1][rows])
+        return np.asarray(~(agrees | ((device != device) & (computed != computed))))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One way to read a tensor's dump, and the parts of the files that it came from."""
+
+    dump: Dump
+    notes: Sequence[str]
+    parts: Sequence[Values]
+
+
+def read_choices(readers: Sequence[Reader], request: Request, index: int) -> list[Choice]:
+    """Each way to read a tensor from these files, the plainest first."""
+    each = replace(request, count=1) if len(readers) > 1 else request
+    ways = [_ways(reader, each) for reader in readers]
+    choices = []
+    for k in range(max(map(len, ways))):
+        try:
+            choices.append(_choice([way[k if k < len(way) else 0] for way in ways], request, index))
+        except FormatError:
+            if not k:
+                raise
+    return choices
+
+
+def read_crcs(reader: Reader, request: Request, index: int) -> Choice:
+    """A tensor of which only each sample's CRC is known."""
+    tensor, crc = request.tensor, Tensor((), np.dtype(np.uint32))
+    part = reader(replace(request, tensor=crc, count=0))
+    check_values([part], crc, "the CRCs", [])
+    crcs = LazySamples([part], crc, False)[:]
+    unknown = np.broadcast_to(np.zeros((), tensor.dtype), (len(crcs), *tensor.shape))
+    return Choice(Dump(request.role, index, tensor, unknown, 0, crcs), part.notes, [part])
+
+
+def _ways(reader: Reader, request: Request) -> list[tuple[Values, int]]:
+    """The file's values, each time with how many of them make a sample."""
+    size, ways = request.tensor.size, list[tuple[Values, int]]()
+    for values in reader.readings(request) if isinstance(reader, Log) else [reader(request)]:
+        try:
+            count_samples(in_rows(values, request) if values.lines else values, request.tensor)
+        except FormatError:
+            others = list(_other_ways(values, request, is_whole=False))
+            if not ways and not others:
+                raise
+            ways += others
+        else:
+            ways += [(values, size), *_other_ways(values, request, is_whole=True)]
+    return ways
+
+
+def _other_ways(
+    values: Values, request: Request, *, is_whole: bool
+) -> Iterator[tuple[Values, int]]:
+    """Samples may hold only their first values, or have their axes in another order."""
+    size = request.tensor.size
+    # An output is small, so one of the wrong size is more likely a mistake.
+    fewest = request.count if is_whole or request.role == "output" else 1
+    for length in dict.fromkeys(_sample_lengths(values, request)):
+        flat = replace(values, shape=(values.size,))
+        if length == size and not is_whole:
+            yield flat.noting(f"{values.where} lacks the model's shape, and was read flat."), size
+        is_partial = _FEWEST_VALUES <= length < size and not request.tensor.dim_order
+        if is_partial and fewest <= values.size // length <= request.count:
+            yield flat.noting("Dumps that are too short were taken to be first values."), length
+
+
+def _sample_lengths(values: Values, request: Request) -> Iterator[int]:
+    """A sample may be a line, a block of adjacent lines, an index of the first axis, or a share."""
+    widths = [width for _, width in values.lines]
+    adjacent = groupby(enumerate(values.lines), lambda it: it[1][0] - it[0])
+    blocks = [sum(width for _, (_, width) in block) for _, block in adjacent]
+    # One block with a line for each sample, or with ragged lines, is not one sample.
+    is_wrapped = len(widths) != request.count and set(widths[:-1]) <= {max(widths, default=0)}
+    for pieces in (widths, blocks if is_wrapped or len(blocks) > 1 else []):
+        yield from set(pieces) if len(set(pieces)) == 1 else ()
+    if len(values.shape) > 1:
+        yield values.size // (1 if values.size == request.tensor.size else values.shape[0])
+    elif max(widths, default=1) == 1 and request.role != "output":
+        yield from (values.size // n for n in (request.count, 1) if values.size % n == 0)
+
+
+def _choice(ways: Sequence[tuple[Values, int]], request: Request, index: int) -> Choice:
+    tensor, parts, length = request.tensor, [part for part, _ in ways], ways[0][1]
+    notes = [*request.notes, *(note for part in parts for note in part.notes)]
+    for part, other in ways:
+        if other != length:
+            raise FormatError(f"{part.where} and {parts[0].where} hold samples of different sizes")
+    known = tensor if length == tensor.size else replace(tensor, shape=(length,))
+    try:
+        quantizes = check_values(parts, known, f"{request.role} {index}", notes)
+    except FormatError:
+        if not all(_has_other_sign(part, tensor) for part in parts):
+            raise
+        parts = [replace(p, flat=p.flat[0 : p.size].astype(tensor.dtype)) for p in parts]
+        notes.append(f"Values of the other signedness were read as the bits of {tensor.dtype}.")
+        quantizes = False
+    values, bounds = LazySamples(parts, known, quantizes).loaded_if_small(), None
+    if (quantizes or not is_integer(tensor.dtype)) and (
+        bounds := printed_range(parts, known, values)
+    ):
+        notes.append("Rounded floats were compared at the precision with which they were printed.")
+    if known is not tensor:
+        padded = np.pad(values[:], ((0, 0), (0, tensor.size - length)))
+        values = padded.reshape(-1, *tensor.shape)
+    return Choice(Dump(request.role, index, tensor, values, length, bounds=bounds), notes, parts)
+
+
+def _has_other_sign(part: Values, tensor: Tensor) -> bool:
+    """Whether all values fit the type of the tensor's width and the opposite signedness."""
+    if tensor.dtype.kind not in "iu" or part.flat.dtype.kind not in "iu":
+        return False
+    other = np.dtype(f"{'u' if tensor.dtype.kind == 'i' else 'i'}{tensor.dtype.itemsize}")
+    (low, high), flat = integer_range(other), part.flat[0 : part.size]
+    return bool(low <= int(flat.min()) and int(flat.max()) <= high)
