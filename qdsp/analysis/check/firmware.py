@@ -1,0 +1,105 @@
+"""What firmware must know to run a model: its tensors, its operators and its memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from qdsp.model.graph import Graph, Layer
+from qdsp.model.network import Network
+from qdsp.planner.layers import tensors_in
+from qdsp.tensor import Tensor
+
+# The methods of MicroMutableOpResolver that are not the operator's name in CamelCase.
+_IRREGULAR_METHODS = {
+    "BATCH_MATMUL": "BatchMatMul",
+    "CUMSUM": "CumSum",
+    "PADV2": "PadV2",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
+    "TFLite_Detection_PostProcess": "DetectionPostprocess",
+}
+
+
+@dataclass(frozen=True)
+class Firmware:
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    # For each input, the C expression that quantizes the float `x`, or "" if it has no scale.
+    quantizers: tuple[str, ...]
+    operators: tuple[str, ...]
+    # For a .tflite model, the method of MicroMutableOpResolver that registers each operator.
+    resolver_calls: tuple[str, ...]
+    # The most that the tensors in use at one layer take. An arena needs more than this.
+    peak_activation_bytes: int
+    state_bytes: int
+    # How many variables TFLite Micro's MicroResourceVariables must have room for.
+    resource_variables: int
+
+
+def firmware_needs(network: Network) -> Firmware:
+    graph = network.graph
+    layers = list(_all_layers(graph))
+    operators = tuple(sorted({layer.op for layer in layers}))
+    return Firmware(
+        graph.inputs,
+        graph.outputs,
+        tuple(map(_quantizer, graph.inputs)),
+        operators,
+        tuple(map(_resolver_call, operators)) if graph.runtime == "tflite" else (),
+        _peak_bytes(graph),
+        sum(tensor.nbytes for tensor in network.state.tensors),
+        len({layer.args[0] for layer in layers if layer.op == "ASSIGN_VARIABLE"}),
+    )
+
+
+def _all_layers(graph: Graph) -> Iterator[Layer]:
+    for layer in graph.layers:
+        yield layer
+        for inner in layer.subgraphs:
+            yield from _all_layers(inner)
+
+
+def _resolver_call(operator: str) -> str:
+    name = operator.removeprefix("CUSTOM:")
+    if name.startswith("Signal"):
+        return f"Add{name.removeprefix('Signal')}"
+    return f"Add{_IRREGULAR_METHODS.get(name) or name.title().replace('_', '')}"
+
+
+def _quantizer(tensor: Tensor) -> str:
+    """As qdsp and TFLite quantize: divide in float32, round ties away from zero, and saturate."""
+    scale, zero_point = tensor.scale, tensor.zero_point or 0
+    if (
+        not scale
+        or not 0 < scale < np.inf
+        or tensor.dtype.kind not in "iu"
+        or tensor.dtype.itemsize > 2
+    ):
+        return ""
+    limits = np.iinfo(tensor.dtype)
+    offset = f" {'-' if zero_point < 0 else '+'} {abs(zero_point)}" if zero_point else ""
+    steps = f"roundf(x / {np.float32(scale)!s}f){offset}"
+    return f"({tensor.dtype}_t)fmaxf({limits.min}, fminf({limits.max}, {steps}))"
+
+
+def _peak_bytes(graph: Graph) -> int:
+    """A tensor takes memory from the layer that writes it to the last one that reads it."""
+    count = len(graph.layers)
+    first = dict.fromkeys(graph.inputs, 0)
+    last = dict(first)
+    for step, layer in enumerate(graph.layers):
+        first |= {t: step for t in layer.outputs if not t.is_state and not t.view_of}
+        last |= {_storage(tensor): step for tensor in (*tensors_in(layer.args), *layer.outputs)}
+    last |= {_storage(tensor): count for tensor in graph.outputs}
+    changes = np.zeros(count + 2, np.int64)
+    for tensor, step in first.items():
+        changes[step] += tensor.nbytes
+        changes[last[tensor] + 1] -= tensor.nbytes
+    live = changes.cumsum()
+    for step, layer in enumerate(graph.layers):
+        live[step] += max(map(_peak_bytes, layer.subgraphs), default=0)
+    return int(live.max())
+
+
+def _storage(tensor: Tensor) -> Tensor:
+    return tensor.view_of[0] if tensor.view_of else tensor
