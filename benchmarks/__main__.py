@@ -18,6 +18,7 @@ def parse_arguments() -> argparse.Namespace:
     option("-k", default="", metavar="EXPRESSION", help="select by work or runner, as in pytest")
     option("--quick", action="store_true", help="one short lap, without the child processes")
     option("--check", action="store_true", help="check every result, and time nothing")
+    option("--avx2", action="store_true", help="compile qdsp for a CPU with AVX2 and no more")
     option("--save", type=Path, metavar="FILE", help="keep a copy of the figures")
     option("--compare", type=Path, metavar="SAVED", help="show a saved run beside this one")
     option("-o", "--output", type=Path, default=Path("build/benchmarks"), metavar="FOLDER")
@@ -30,15 +31,13 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def pytest_options(arguments: argparse.Namespace) -> list[str]:
-    options = [str(HERE), "-q", "-rfE", "-k", arguments.k, "--benchmark-quiet"]
-    options += ["--benchmark-max-time=0.1", "--benchmark-min-rounds=3", "--benchmark-disable-gc"]
-    options.append("--benchmark-min-time=0.0001")
+    options = [str(HERE), "-q", "-rfE", "-k", arguments.k]
     if arguments.quick or arguments.check:
         options.append("--one-lap")
     if arguments.quick:
         options += ["-m", "not in_child"]
     if arguments.check:
-        options += ["--benchmark-disable", "-rsfE"]
+        options += ["--check-only", "-rsfE"]
     return options
 
 
@@ -46,6 +45,8 @@ def main() -> int:
     arguments = parse_arguments()
     # Read when NumPy loads, hence the late imports. Idle pools spin and would disturb the timing.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    if arguments.avx2:
+        os.environ.update(NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+avx2")
     collector = Collector()
     status = pytest.main(pytest_options(arguments), plugins=[collector])
     if not collector.measurements:

@@ -10,6 +10,7 @@ from benchmarks.goals import WORKS
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--one-lap", action="store_true", help="give each runner one turn")
+    parser.addoption("--check-only", action="store_true", help="check results, and time nothing")
 
 
 def pytest_configure(config: pytest.Config) -> None:

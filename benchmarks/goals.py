@@ -6,12 +6,23 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchmarks.results import Measurement, Measurements
-from benchmarks.work import Work
+from benchmarks.work import BACKENDS, Work
 from benchmarks.work.conversion import CONVERSIONS, PEERS
 from benchmarks.work.embedding import EMBEDDING
+from benchmarks.work.kernels import KERNELS
 from benchmarks.work.linear import SHAPES, SMALL_CALL, TYPE_PAIRS
-from benchmarks.work.models import BATCHES, COMPARISON, MOBILENET, PROGRAM, SINGLES
+from benchmarks.work.models import (
+    BATCHES,
+    COMPARISON,
+    KEYWORDS,
+    MOBILENET,
+    PROGRAM,
+    SINGLES,
+    WIDER_TYPES,
+)
 from benchmarks.work.processes import COLD_START, FEW, HELP, MANY, SCALE, WARM_START
+from benchmarks.work.sound import LONG_SOUND, ONE_HOUR, PEER, TEN_HOURS, WAKE_WORD
+from benchmarks.work.streaming import INVOCATIONS, STREAMS
 
 MEAN = "geometric mean"
 
@@ -78,11 +89,19 @@ GOALS = (
     Goal("Linear vs ONNX Runtime's best exact types", SHAPES, [*TYPE_PAIRS], each=0.9, mean=1.2),
     Goal("The same, with its arrays bound in advance", SHAPES, _BOUND, each=0.9, mean=1.2),
     Goal("uint8 linear vs the same in uint8", SHAPES, _BOUND[:1], None, 0.8, "hifi_uint8"),
-    Goal("Batches, per sample vs LiteRT", BATCHES, ["litert"], mean=1.0),
-    Goal("One sample vs LiteRT", SINGLES, ["litert"], mean=0.7),
+    Goal("One sample vs LiteRT", SINGLES, ["litert"], each=1.0, mean=1.4),
+    Goal("Batches, per sample vs LiteRT", BATCHES, ["litert"], each=1.0, mean=1.8),
+    *(
+        Goal(f"Keyword networks on {b} vs LiteRT", KEYWORDS, ["litert"], mean=1.3, subject=b)
+        for b in BACKENDS
+    ),
+    Goal("MobileNetV2 vs LiteRT", [MOBILENET], ["litert"], each=1.1),
+    Goal("Wake words, as a stream vs LiteRT", STREAMS, ["litert"], each=2),
+    Goal("Wake words, one call per invocation vs LiteRT", INVOCATIONS, ["litert"], each=2),
+    Goal("16x8 and float32 models vs LiteRT", WIDER_TYPES, ["litert"], each=0.8),
     Goal("One sample vs TFLite Micro", SINGLES[:3], ["tflite_micro"], each=20),
-    Goal("MobileNetV2 vs LiteRT", [MOBILENET], ["litert"]),
-    Goal("MobileNetV2 vs TFLite Micro", [MOBILENET], ["tflite_micro"]),
+    Goal("A wake word from sound vs pymicro-features and TFLite Micro", [WAKE_WORD], [PEER], 10),
+    Goal("A program vs LiteRT on the same architecture", [PROGRAM], ["litert_on_kws"], each=1.13),
     Goal("A program vs ExecuTorch", [PROGRAM], ["executorch"], each=10),
     Goal("Conversions vs ONNX Runtime or torch", CONVERSIONS, PEERS, each=1.0),
     Goal("Embedding vs ExecuTorch, else NumPy", [EMBEDDING], ["executorch"], 5, fallback="numpy"),
@@ -106,11 +125,30 @@ GOALS = (
         at_most=True,
         quantity="peak_bytes",
     ),
+    Goal(
+        "Peak memory, ten hours of sound over one",
+        [LONG_SOUND],
+        [ONE_HOUR],
+        each=1.1,
+        subject=TEN_HOURS,
+        at_most=True,
+        quantity="peak_bytes",
+    ),
+    *(
+        Goal(
+            f"Your own kernel on {b}, over that rounding by hand",
+            KERNELS,
+            [f"by_hand_{b}"],
+            each=1.3,
+            subject=b,
+            at_most=True,
+        )
+        for b in BACKENDS
+    ),
     _limit("A small call", SMALL_CALL, 10e-6, "hifi"),
-    _limit("A program, in a tenth of upstream's 7 ms", PROGRAM, 0.7e-3, "hifi"),
     _limit("Comparing 200 samples", COMPARISON, 5, "hifi_with_reference"),
     _limit("Comparing 200 samples that differ in every layer", COMPARISON, 5, "hifi_with_exact"),
-    _limit("The first run", COLD_START, 30),
+    _limit("The first run", COLD_START, 8),
     _limit("A later run", WARM_START, 1.5),
     _limit("qdsp --help", HELP, 0.3),
 )

@@ -7,14 +7,14 @@ import timeit
 from importlib import metadata
 from typing import Any
 
+import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from pytest_benchmark.plugin import pytest_benchmark_generate_machine_info
 
-from qdsp.simd.isa import ISA, MACHINE, emit_dot
+from qdsp.simd.isa import INSTRUCTION_SETS, ISA, MACHINE, emit_dot, features_of
 from qdsp.simd.memory import span
 from qdsp.simd.vector import LANES
 from qdsp.tensor import Array
@@ -67,11 +67,14 @@ def describe_machine() -> dict[str, Any]:
     for package in _PACKAGES.split():
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    brand = pytest_benchmark_generate_machine_info()["cpu"].get("brand_raw", platform.machine())
+    cpu = llvm.get_host_cpu_name()
+    features = features_of(MACHINE[0], cpu, llvm.get_host_cpu_features().flatten())
+    best = next(isa for isa in INSTRUCTION_SETS if features.issuperset(isa.features))
     return {
-        "cpu": f"{brand} ({MACHINE[1]})",
+        "cpu": f"{platform.machine()} {cpu}",
         "cores": os.cpu_count(),
         "instruction_set": ISA.name,
+        "best_instruction_set": best.name,
         "peak_macs_per_second": peak_macs_per_second(),
         "versions": versions,
     }

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from benchmarks.goals import GOALS, Goal, Score
 from benchmarks.results import Results
+from qdsp.report.timings import duration
 
 Row = Sequence[str]
 
@@ -12,12 +13,6 @@ Times are per sample, except for `compare_resnet8`: the fastest round of all lap
 the runners of a work take turns. The spread is how much slower the worst lap was. Memory is \
 what one call of qdsp allocates, workspace included, or for `scale_` the peak resident set of a \
 whole process."""
-
-
-def duration(seconds: float) -> str:
-    seconds = float(f"{seconds:.3g}")
-    unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{seconds * factor:g} {unit}"
 
 
 def figure(goal: Goal, value: float | None) -> str:
@@ -34,7 +29,9 @@ def markdown(results: Results, saved: Results | None = None) -> str:
     extra = ["Saved run"] if saved else []
     parts = [
         f"`{results.command}` on {machine['cpu']}, {machine['cores']} cores, instruction set "
-        f"`{machine['instruction_set']}`. One core's measured peak, from that set's dot product on "
+        f"`{machine['instruction_set']}`. The peers choose their own instructions, from a CPU "
+        f"whose best set is `{machine['best_instruction_set']}`. "
+        f"One core's measured peak, from qdsp's dot product on "
         f"registers alone, is {machine['peak_macs_per_second'] / 1e9:.0f} GMAC/s. With {versions}.",
         *([f"The saved run was on {saved.machine['cpu']}."] if saved else []),
         "## Goals",

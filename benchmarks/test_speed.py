@@ -1,15 +1,20 @@
 """Times one runner on one work, once its result has been checked."""
 
 import functools
+import time
 import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
 from typing import Any
 
 import pytest
 
 from benchmarks.results import Measurement
 from benchmarks.work import Trial, Work
+from qdsp.analysis.benchmark import time_calls
+
+_LAP_SECONDS = 0.04
 
 
 @functools.lru_cache(maxsize=8)
@@ -18,6 +23,12 @@ def checked_trial(work: Work, runner: str) -> Trial:
     if not work.in_child:
         trial.check(trial.call())
     return trial
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
 
 
 def allocated_peak(call: Callable[[], object]) -> int:
@@ -37,16 +48,16 @@ def test_speed(request: pytest.FixtureRequest, work: Work, runner: str) -> None:
     record = request.node.user_properties.append
     record(("entry", (work.name, runner)))
     trial = checked_trial(work, runner)
-    benchmark: Any = request.getfixturevalue("benchmark")
-    benchmark.group = work.name
-    if work.in_child:
-        result = benchmark.pedantic(trial.call, rounds=trial.rounds)
-    else:
-        result = benchmark(trial.call)
-    trial.check(result)
-    if benchmark.disabled:
+    if request.config.getoption("check_only"):
+        trial.check(trial.call())
         return
-    seconds, peak = benchmark.stats["min"], None
+    if work.in_child:
+        # There is no warm-up, since a cold start must stay cold.
+        seconds, result = min((timed(trial.call) for _ in range(trial.rounds)), key=itemgetter(0))
+    else:
+        seconds, result = time_calls([trial.call], _LAP_SECONDS)[0].fastest, trial.call()
+    trial.check(result)
+    peak = None
     if trial.own_figures:
         seconds, peak = trial.own_figures(result)
     elif runner.startswith(("hifi", "reference")) and not work.in_child:

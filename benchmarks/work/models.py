@@ -14,9 +14,24 @@ from benchmarks.work.checks import Check, follows, same_bits
 from qdsp.tensor import Array
 from tests.support import DATA, TFLITE_MODELS
 
-_TINY = ("kws", "resnet8", "vww", "anomaly", "micro_speech")
+_TINY = ("kws", "resnet8", "vww", "anomaly")
+_NARROW = {"classes": 12, "explicit_pads": True}
+# Networks with random weights: a function of tests.builders.networks, and its arguments.
+_BUILT: dict[str, tuple[str, dict[str, Any]]] = {
+    "mobilenet_v2": ("mobilenet_v2", {}),
+    "temporal_40": ("temporal_network", {}),
+    "temporal_32": ("temporal_network", {"channels": 32, "blocks": 5}),
+    "mobilenet_59x49": ("mobilenet_v2", {"image": (59, 49, 1), "width": 0.15, **_NARROW}),
+    "mobilenet_49x40": ("mobilenet_v2", {"image": (49, 40, 1), "width": 0.35, **_NARROW}),
+}
+_KEYWORD = tuple(_BUILT)[1:]
+_BUILT |= {
+    f"{name}_{dtype}": (_BUILT[name][0], _BUILT[name][1] | {"dtype": dtype})
+    for name in ("temporal_40", "mobilenet_49x40")
+    for dtype in ("int16", "float32")
+}
 # So that every batch takes tens of milliseconds, as a small data set would.
-_REPEATS = {"anomaly": 25, "micro_speech": 5}
+_REPEATS = {"anomaly": 25}
 _PRODUCTS = ("conv", "linear", "fully_connected")
 
 
@@ -39,14 +54,27 @@ def path_of(name: str) -> Path:
 
 @cache
 def recording(name: str) -> Recording:
-    if name == "mobilenet_v2":
+    if name in _BUILT:
         peers.peer("tflite")
-        file = peers.peer("tests.builders.networks").mobilenet_v2()
-        x = np.random.default_rng(0).integers(-128, 128, (1, 224, 224, 3), np.int8)
-        return Recording(file, x[None], peers.tflite_micro(file)(x)[None])
+        function, arguments = _BUILT[name]
+        return _on_noise(getattr(peers.peer("tests.builders.networks"), function)(**arguments))
+    if name == "resnet8_float":
+        return _on_noise(
+            (path_of(name).parent.with_name("tflite-more") / f"{name}.tflite").read_bytes()
+        )
     path = path_of(name)
     with np.load(path.with_suffix(".npz")) as arrays:
         return Recording(path.read_bytes(), arrays["input_0"], arrays["output_0"])
+
+
+def _on_noise(file: bytes) -> Recording:
+    (tensor,) = qdsp.load(file).inputs
+    x = (
+        np.random.default_rng(0)
+        .normal(0, 2 / (tensor.scale or 1), tensor.shape)
+        .astype(tensor.dtype)
+    )
+    return Recording(file, x[None], peers.tflite_micro(file)(x)[None])
 
 
 def _macs(model: qdsp.Model) -> int:
@@ -55,16 +83,17 @@ def _macs(model: qdsp.Model) -> int:
     return sum(x.outputs[0].size // x.outputs[0].shape[-1] * x.args[1].size for x in products)
 
 
-def _check(name: str, backend: str, expected: Array) -> Check:
-    # On the .tflite models here, hifi gives the reference's bits. On a program it rounds otherwise.
-    return follows(expected) if (name, backend) == ("kws_dscnn", "hifi") else same_bits(expected)
+def _check(backend: str, expected: Array) -> Check:
+    # On int8 .tflite models, hifi gives the reference's bits. On the others it may round otherwise.
+    differs = backend == "hifi" and expected.dtype != np.int8
+    return follows(expected) if differs else same_bits(expected)
 
 
 def _run(name: str, backend: str) -> Trial:
     file, inputs, outputs = recording(name)
     model = qdsp.load(file)
     call = partial(model.run, inputs[0], backend=backend)
-    return Trial(call, _check(name, backend, outputs[0]), macs=_macs(model))
+    return Trial(call, _check(backend, outputs[0]), macs=_macs(model))
 
 
 def _data_set(name: str) -> Recording:
@@ -76,7 +105,7 @@ def _run_batch(name: str, backend: str, threads: int = 1) -> Trial:
     file, inputs, outputs = _data_set(name)
     model = qdsp.load(file)
     call = partial(model.run_batch, inputs, backend=backend, threads=threads)
-    return Trial(call, _check(name, backend, outputs), len(inputs), _macs(model))
+    return Trial(call, _check(backend, outputs), len(inputs), _macs(model))
 
 
 def _peer_run(name: str, load: Callable[..., Any], check: Callable[[Array], Check]) -> Trial:
@@ -120,8 +149,11 @@ def _single(name: str) -> Work:
     runners = {backend: partial(_run, name, backend) for backend in BACKENDS}
     if name == "kws_dscnn":
         runners["executorch"] = partial(_executorch, name)
+        # The same architecture, since ExecuTorch's wheel cannot run a Cadence program.
+        runners["litert_on_kws"] = partial(_peer_run, "kws", peers.litert, follows)
     else:
         runners["litert"] = partial(_peer_run, name, peers.litert, follows)
+    if name in _TINY[:3]:
         runners["tflite_micro"] = partial(_peer_run, name, peers.tflite_micro, same_bits)
     return Work(f"run_{name}", runners)
 
@@ -138,6 +170,13 @@ SINGLES = tuple(map(_single, _TINY))
 BATCHES = tuple(map(_batch, _TINY))
 PROGRAM = _single("kws_dscnn")
 MOBILENET = _single("mobilenet_v2")
+KEYWORDS = tuple(map(_single, _KEYWORD))
+WIDER_TYPES = tuple(
+    map(
+        _single,
+        ("resnet8_float", *(name for name in _BUILT if name.endswith(("int16", "float32")))),
+    )
+)
 COMPARISON = Work(
     "compare_resnet8",
     {

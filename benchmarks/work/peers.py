@@ -72,7 +72,7 @@ def litert(model: bytes) -> Callable[[Array], Array]:
 
 
 def tflite_micro(model: bytes) -> Callable[[Array], Array]:
-    interpreter = peer("tflite_micro").runtime.Interpreter.from_bytes(model, arena_size=1 << 23)
+    interpreter = peer("tflite_micro").runtime.Interpreter.from_bytes(model, arena_size=1 << 24)
 
     def run(x: Array) -> Array:
         interpreter.set_input(x, 0)

@@ -22,13 +22,13 @@ _SCALE_MODEL = "mlp"
 
 
 @cache
-def _folder() -> Path:
+def scratch_folder() -> Path:
     folder = tempfile.mkdtemp(prefix="qdsp-benchmarks-")
     atexit.register(shutil.rmtree, folder)
     return Path(folder)
 
 
-def _python(*arguments: object, **environment: str) -> str:
+def python(*arguments: object, **environment: str) -> str:
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(
         command, capture_output=True, text=True, cwd=ROOT, env=os.environ | environment
@@ -41,12 +41,12 @@ def _help() -> Trial:
     def check(text: str) -> None:
         assert "compare" in text
 
-    return Trial(partial(_python, "-m", "qdsp", "--help"), check, rounds=7)
+    return Trial(partial(python, "-m", "qdsp", "--help"), check, rounds=7)
 
 
 def _run_resnet8(empty_cache: bool) -> Trial:
     _, inputs, outputs = recording("resnet8")
-    source, result = _folder() / "picture.npy", _folder() / "classes.npy"
+    source, result = scratch_folder() / "picture.npy", scratch_folder() / "classes.npy"
     np.save(source, inputs[0])
     result.unlink(missing_ok=True)
     command = ("-m", "qdsp", "run", path_of("resnet8"), source, "-b", "hifi", "-o", result)
@@ -55,16 +55,16 @@ def _run_resnet8(empty_cache: bool) -> Trial:
         assert_same_bits(np.load(result).ravel(), outputs[0].ravel())
 
     if empty_cache:
-        folder = tempfile.mkdtemp(dir=_folder())
-        return Trial(partial(_python, *command, QDSP_CACHE_DIR=folder), check)
-    _python(*command)
-    return Trial(partial(_python, *command), check, rounds=5)
+        folder = tempfile.mkdtemp(dir=scratch_folder())
+        return Trial(partial(python, *command, QDSP_CACHE_DIR=folder), check)
+    python(*command)
+    return Trial(partial(python, *command), check, rounds=5)
 
 
 @cache
 def _data_set(count: int) -> Path:
     """The recorded samples, over and over."""
-    path, inputs = _folder() / f"{count}.npy", recording(_SCALE_MODEL).inputs
+    path, inputs = scratch_folder() / f"{count}.npy", recording(_SCALE_MODEL).inputs
     np.save(path, np.resize(inputs, (count, *inputs.shape[1:])))
     return path
 
@@ -72,10 +72,10 @@ def _data_set(count: int) -> Path:
 def _at_scale(function: str, source: str, count: int) -> Trial:
     arguments = (function, source, path_of(_SCALE_MODEL), _data_set(count))
     # Compiling takes time and memory of its own, so an earlier process fills the cache.
-    _python("-m", "benchmarks.work.at_scale", *arguments[:3], _data_set(1000))
+    python("-m", "benchmarks.work.at_scale", *arguments[:3], _data_set(1000))
 
     def call() -> Any:
-        return json.loads(_python("-m", "benchmarks.work.at_scale", *arguments))
+        return json.loads(python("-m", "benchmarks.work.at_scale", *arguments))
 
     def check(found: Any) -> None:
         assert found["samples"] == count
@@ -86,7 +86,7 @@ def _at_scale(function: str, source: str, count: int) -> Trial:
 def _scale(function: str, source: str) -> Work:
     trial = partial(_at_scale, function, source)
     runners = {FEW: partial(trial, 10_000), MANY: partial(trial, 100_000)}
-    return Work(f"scale_{function}_{source}", runners, laps=6, in_child=True)
+    return Work(f"scale_{function}_{source}", runners, laps=3, in_child=True)
 
 
 COLD_START, WARM_START, HELP = (
