@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qdsp
-from qdsp.formats.tflite.schema import OPERATORS
+from qdsp.formats.tflite.schema import OPERATORS, TYPES
 from qdsp.ops.catalog import operators
 from tests.builders.micro import Micro
 from tests.builders.tflite import Node, Op, build, constant
@@ -113,6 +113,14 @@ def test_a_refusal_names_every_obstacle_and_none_as_corrupt():
     for name, line in zip(names, str(refusal.value).splitlines()[1:], strict=True):
         assert name in line
         assert "corrupt" not in line
+
+
+@pytest.mark.parametrize("name", ["STRING", "VARIANT", "COMPLEX128"])
+def test_a_type_that_no_operator_takes_is_refused(name):
+    x, y = (Node((2,), "int8", fields={"type": TYPES.index(name)}) for _ in range(2))
+    for data in (build(Op("RESHAPE", [x], [y])), build(inputs=[x], outputs=[x])):
+        with pytest.raises(qdsp.UnsupportedError, match=name):
+            qdsp.load(data)
 
 
 def test_a_zero_divisor_warns():

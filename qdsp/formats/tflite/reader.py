@@ -11,7 +11,7 @@ from qdsp import limits
 from qdsp.errors import FormatError, UnsupportedError
 from qdsp.formats.flatbuffer import Table, check_limit
 from qdsp.formats.tflite.options import options_table, read_options
-from qdsp.formats.tflite.refusals import check_operator
+from qdsp.formats.tflite.refusals import check_operator, check_types
 from qdsp.formats.tflite.schema import OPERATORS
 from qdsp.formats.tflite.tensors import TensorReader, damaged
 from qdsp.model.graph import Graph, Layer
@@ -171,6 +171,8 @@ class _Dataflow:
         layers = tuple(self._layer(index, *operator) for index, operator in operators)
         results = self._indices(table, 2)
         outputs = tuple(self._use(i, "an output") for i in results if i not in self._handles)
+        if not any(layer.obstacle for layer in layers):
+            check_types((*inputs, *outputs))
         graph = Graph("tflite", layers, inputs, outputs, dict(sorted(self._tensors.items())))
         return graph, tuple(map(self._handles.get, results))
 
@@ -195,6 +197,7 @@ class _Dataflow:
         args = tuple(None if i == OMITTED else self._use(i, reader) for i in sources)
         # This operator keeps its history in its output, which is therefore marked as a variable.
         outputs = self._define_all(results, handles, name == "CUSTOM:CIRCULAR_BUFFER")
+        check_types((*args, *outputs))
         options = read_options(table, name, label)
         return Layer(index, name, args, outputs, options, subgraphs=subgraphs)
 

@@ -1,7 +1,11 @@
-"""Why an operator that TFLite Micro does not have cannot run, by its usual name."""
+"""Why an operator or a type that TFLite Micro does not have cannot run, by its usual name."""
+
+from collections.abc import Iterable
 
 from qdsp.errors import UnsupportedError
+from qdsp.formats.tflite.tensors import OPAQUE, OPAQUE_TYPES
 from qdsp.ops.catalog import operators
+from qdsp.tensor import Tensor
 
 _ACCELERATORS = {
     "CUSTOM:ethos-u": "an Ethos-U NPU by Vela",
@@ -13,6 +17,15 @@ _ADVICE = {
     "DENSIFY": "convert the model without sparsity",
     "LSTM": "convert a Keras LSTM, which gives UNIDIRECTIONAL_SEQUENCE_LSTM",
 }
+
+
+def check_types(tensors: Iterable[Tensor | None]) -> None:
+    for tensor in tensors:
+        if tensor is not None and tensor.dtype == OPAQUE:
+            raise UnsupportedError(
+                f"the tensor {tensor.name!r} has one of the types {', '.join(OPAQUE_TYPES)}; "
+                "convert the model with float32, int8 or int16"
+            )
 
 
 def check_operator(name: str) -> None:

@@ -15,7 +15,7 @@ from qdsp.ops.tflite.decode import look_up
 from qdsp.tensor import Array, Quantization, Shape, Tensor, named_dtype
 
 # No operator takes these types. They load without contents, so that a refusal can list layers.
-OPAQUE_TYPES = ("STRING", "RESOURCE", "VARIANT", "INT2", "UINT4")
+OPAQUE_TYPES = ("STRING", "RESOURCE", "VARIANT", "INT2", "UINT4", "COMPLEX128")
 OPAQUE = np.dtype("V0")
 
 
