@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Options, Resolution, Rules
-from qdsp.registry.answers import Row
+from qdsp.registry.answers import Row, not_modelled
 
 from .tflite_integer import fixed_point, is_quantized
 
@@ -69,8 +69,15 @@ def _detection(call: Call, options: Options) -> Resolution:
 
 def _div(call: Call, options: Options) -> Resolution:
     resolution, y = _any_form(call, options), call.outputs[0]
+    if y.dtype != np.int8:
+        return resolution
+    if options["multipliers"] == "float32":
+        resolution = replace(resolution, evidence="read from source")
+        resolution = resolution.with_rules(multiplier="q31_float32")
+    if options["rounding"] == "single":
+        resolution = not_modelled(resolution, "this build's division is not known")
     # From this factor on, no pair of int8 values needs a shift of 32.
-    if y.dtype != np.int8 or call["input1"].scale >= 64 * call["input2"].scale * y.scale:
+    if call["input1"].scale >= 64 * call["input2"].scale * y.scale:
         return resolution
     return resolution.reproducing(
         "TFLite Micro shifts a quotient near 0 by 32 bits or more, which makes most of them "

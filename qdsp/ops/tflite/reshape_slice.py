@@ -83,18 +83,18 @@ def reverse(x: Data, axes: Ints, *, output: Tensor) -> Computation:
 
 
 @operator("SLICE", runtime="tflite", moves_only=True)
-def plain_slice(x: Data, starts: Data, sizes: Data, *, output: Tensor) -> Computation:
-    if starts.value is None or sizes.value is None:
-        return slice_at(x, starts, sizes, output)
-    begin, size = (tuple(integers("begin or size", t).ravel().tolist()) for t in (starts, sizes))
+def plain_slice(x: Data, begin: Data, size: Data, *, output: Tensor) -> Computation:
+    if begin.value is None or size.value is None:
+        return slice_at(x, begin, size, output)
+    starts, sizes = (tuple(integers("begin or size", t).ravel().tolist()) for t in (begin, size))
     require(
-        len(begin) == len(size) == x.ndim,
-        f"begin is {begin} and size is {size}; give {x.ndim} values each, one per axis",
+        len(starts) == len(sizes) == x.ndim,
+        f"begin is {starts} and size is {sizes}; give {x.ndim} values each, one per axis",
     )
-    for first, count, length in zip(begin, size, x.shape, strict=True):
+    for first, count, length in zip(starts, sizes, x.shape, strict=True):
         check_range("begin", first, 0, length, f" for an axis of {length}")
         check_range("size", count, -1, length - first, f" from {first} on, in an axis of {length}")
-    index = [slice(b, None if n < 0 else b + n) for b, n in zip(begin, size, strict=True)]
+    index: Any = [slice(b, None if n < 0 else b + n) for b, n in zip(starts, sizes, strict=True)]
     return viewed(x, (output,), [lambda array: array[(*index, ...)]])
 
 

@@ -66,7 +66,8 @@ def transpose_conv(
     def emit(plan: Plan, out: Buffer) -> None:
         weight = phases.filters(plan, working(plan, filter))
         product = Convolution(working(plan, input), 0, weight, 0, None, phases.window)
-        biases = bias and broadcast(plan, working(plan, bias).ravel(), (phases.count, bias.size))
+        shape = (phases.count, filter.shape[0])
+        biases = broadcast(plan, working(plan, bias).ravel(), shape) if bias else None
         results = plan.scratch(product.shape, out.dtype)
         biased_sums(plan, product, biases, (activation.step(plan),), results)
         phases.interleave(plan, results, out)

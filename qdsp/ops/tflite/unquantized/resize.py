@@ -38,12 +38,9 @@ def resize_bilinear(
         fill(plan, total, 0)
         for columns, column_weights in neighbours(2, image.dtype):
             for rows, row_weights in neighbours(1, image.dtype):
-                with plan.scope():
-                    lines = joined(plan, taken(plan, image, rows, 1), Multiply(), row_weights)
-                    corner = joined(
-                        plan, taken(plan, lines, columns, 2), Multiply(), column_weights
-                    )
-                    joined(plan, total, Add(), corner, total)
+                lines = joined(plan, taken(plan, image, rows, 1), Multiply(), row_weights)
+                corner = joined(plan, taken(plan, lines, columns, 2), Multiply(), column_weights)
+                joined(plan, total, Add(), corner, total)
         plan.map(total, (), out)
 
     return Computation(Tensor(shape, x.dtype), emit)

@@ -53,7 +53,7 @@ class FloatLayer:
                 weight = transposed(plan, weight, 3, 1, 2, 0)
             weight = weight.reshape((shape[-1], *window.kernel, weight.shape[-1]))
             product = Convolution(working(plan, self.x).reshape(image), 0, weight, 0, None, window)
-            bias = self.bias and working(plan, self.bias)
+            bias = working(plan, self.bias) if self.bias else None
             biased_sums(plan, product, bias, (self.activation.step(plan),), out)
 
         return Computation(Tensor(shape, self.x.dtype), emit)
