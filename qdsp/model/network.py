@@ -98,7 +98,7 @@ class Network:
             plan_layers([(node, _FOLDED)], (), layer.outputs).executable().run(values)
             for tensor, value in zip(layer.outputs, values, strict=True):
                 value.flags.writeable = False
-                self._constants[tensor] = replace(tensor, value=value)
+                self._constants[tensor] = replace(tensor, value=value, is_folded=True)
         return node
 
     def settled(self, item: Any) -> Any:
@@ -111,7 +111,7 @@ class Network:
             base, offset = item.view_of
             data = np.ravel(self.settled(base).value).view(np.uint8)[offset : offset + item.nbytes]
             value = np.require(data.view(item.dtype).reshape(item.shape), requirements="A")
-            self._constants[item] = replace(item, value=value, view_of=None)
+            self._constants[item] = replace(item, value=value, view_of=None, is_folded=True)
         return self._constants.get(item, item)
 
     def resolve(self, backend: Backend) -> list[Resolution]:
