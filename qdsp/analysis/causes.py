@@ -5,6 +5,7 @@ second's value, or the other way round. The smallest set wins, so every cause na
 Among sets of one size, one that holds both ways wins, and then the one that `Rules` lists first.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -67,6 +68,7 @@ class Explainer:
         self._mixtures: dict[tuple[Rules, ...], LayerProgram | None] = dict(
             zip(rules, self._sides, strict=True)
         )
+        self._mixture = functools.cache(self._plan_mixture)
 
     def explain(self, found: Mismatches) -> dict[str, Array]:
         """For each cause, the mismatches that it explains. Every mismatch is under exactly one."""
@@ -112,7 +114,7 @@ class Explainer:
             return np.ones(chosen.size, bool)
         return found.replay(program, chosen) == found.values[1 - side][chosen]
 
-    def _mixture(self, side: int, causes: Causes) -> LayerProgram | None:
+    def _plan_mixture(self, side: int, causes: Causes) -> LayerProgram | None:
         """None if the layer's arguments cannot be used under those rules."""
         own = self._sides[side]
         names = [rule for rule, cause in self._cause_of.items() if cause in causes]

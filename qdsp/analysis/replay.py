@@ -21,7 +21,8 @@ from qdsp.planner.plan import Computation, Plan
 from qdsp.registry import Call, Resolution, Rules
 from qdsp.tensor import Array, Tensor
 
-_CHUNK_BYTES = 2 << 20
+# Each layer costs some Python for each chunk, so a deep network gets larger chunks.
+_BYTES_PER_LAYER, _LEAST_BYTES, _MOST_BYTES = 1 << 18, 2 << 20, 12 << 20
 _CHUNK_SAMPLES = 512
 
 
@@ -209,7 +210,8 @@ def chunk_size(network: Network) -> int:
     """Samples per chunk. It ignores the workers, so float statistics do not depend on them."""
     held = (tensor for node in network.nodes for tensor in (*node.call.outputs, *node.states))
     sample_bytes = sum(tensor.nbytes for tensor in (*network.graph.inputs, *held))
-    return max(1, min(_CHUNK_BYTES // max(sample_bytes, 1), _CHUNK_SAMPLES))
+    chunk_bytes = min(max(_BYTES_PER_LAYER * len(network.nodes), _LEAST_BYTES), _MOST_BYTES)
+    return max(1, min(chunk_bytes // max(sample_bytes, 1), _CHUNK_SAMPLES))
 
 
 def bits_of(array: Array) -> Array:
