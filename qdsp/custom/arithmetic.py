@@ -237,6 +237,7 @@ def _requantize_slowly(
     if log.rescales == log.watched:
         log.x, log.multiplier, log.shift = acc, multiplier, shift
         log.has_sum, log.total, log.bias = has_sum, total, bias
+    (gain, factor, divisor), shift = general.from_fixed_point(rules, multiplier, shift)
     if rules.left_shift != UNBOUNDED and shift > 0:
         overflows = wrap(acc, 32 - shift) != acc
         log.shift_overflows += overflows
@@ -244,8 +245,8 @@ def _requantize_slowly(
             acc = saturate(saturate(acc, 32) << shift, 32)
         else:
             acc = wrap(wrap(acc, 32) << shift, 32)
-        shift = 0
-    parts = general.from_fixed_point(rules, multiplier, shift)
+        factor, shift = factor / (1 << shift), 0
+    parts = gain, factor, divisor
     return _finish(rules, log, general.rescale(rules, float(acc), parts, shift, limits[0]), limits)
 
 

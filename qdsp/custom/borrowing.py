@@ -43,30 +43,28 @@ _EXECUTORCH: dict[str, tuple[tuple[Any, ...], dict[str, Any]]] = {
     "quantize_per_tensor": ((np.ones(8, np.float32), 0.25), {}),
 }
 
-_ROWS, _IMAGE, _BIAS = (
-    _tensor((8, 8)),
-    _tensor((1, 8, 8, 8)),
-    _tensor((8,), np.int32, constant=True),
-)
-_FILTER, _FLOATS = _tensor((8, 3, 3, 8), constant=True), _tensor((8, 8), np.float32)
-# The arguments and the output of a layer. An operator takes from _OPTIONS those that it has.
+# These fill whole vectors, since a runtime's scalar code for the rest may round differently.
+_ROWS, _FLOATS, _IMAGE = _tensor((64, 64)), _tensor((64, 64), np.float32), _tensor((1, 8, 8, 64))
+_FILTER, _BIAS = _tensor((64, 3, 3, 64), constant=True), _tensor((64,), np.int32, constant=True)
+# The arguments and the output of a layer.
 _TFLITE: dict[str, tuple[tuple[Any, ...], Tensor]] = {
-    "FULLY_CONNECTED": ((_ROWS, _tensor((8, 8), constant=True), _BIAS), _ROWS),
+    "FULLY_CONNECTED": ((_ROWS, _tensor((64, 64), constant=True), _BIAS), _ROWS),
     "CONV_2D": ((_IMAGE, _FILTER, _BIAS), _IMAGE),
-    "DEPTHWISE_CONV_2D": ((_IMAGE, _tensor((1, 3, 3, 8), constant=True), _BIAS), _IMAGE),
+    "DEPTHWISE_CONV_2D": ((_IMAGE, _tensor((1, 3, 3, 64), constant=True), _BIAS), _IMAGE),
     "TRANSPOSE_CONV": ((_tensor((4,), np.int32, constant=True), _FILTER, _IMAGE, _BIAS), _IMAGE),
     "BATCH_MATMUL": ((_ROWS, _ROWS), _ROWS),
-    "MEAN": ((_IMAGE, (1, 2)), _tensor((1, 8))),
+    "MEAN": ((_IMAGE, (1, 2)), _tensor((1, 64))),
     **dict.fromkeys(("ADD", "SUB", "MUL"), ((_ROWS, _ROWS), _ROWS)),
     **dict.fromkeys(("RELU", "QUANTIZE"), ((_ROWS,), _ROWS)),
 }
-_OPTIONS = {
+# Each option of an operator gets the value under its name, or else that under its type.
+_OPTIONS: dict[Any, Any] = {
     "padding": "SAME",
     "fused_activation_function": "NONE",
     "weights_format": "DEFAULT",
-    "quantized_bias_type": "INT32",
-    **dict.fromkeys(("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor"), 1),
-    **{"depth_multiplier": 1, "adj_x": False, "adj_y": False},
+    int: 1,
+    bool: False,
+    str: "",
 }
 
 
@@ -130,5 +128,7 @@ def _calls(op: str) -> tuple[Call, ...]:
 
 
 def _layer(op: str, args: tuple[Any, ...], output: Tensor) -> Call:
-    named, _ = operators("tflite")[op].bind(args, _OPTIONS, "", (output,))
+    operator = operators("tflite")[op]
+    options = {p.name: _OPTIONS.get(p.name, _OPTIONS.get(p.kind)) for p in operator.parameters}
+    named, _ = operator.bind(args, options, "", (output,))
     return Call(op, "tflite", named, (output,))

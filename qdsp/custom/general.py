@@ -21,6 +21,9 @@ from qdsp.simd.jit import KERNEL
 # For the slow path, which stays out of a user's loop. A callee would inherit `forceinline`.
 outlined = register_jitable(**KERNEL, forceinline=False)
 
+# A gain, a factor and a divisor, as in planner.multipliers.
+Multiplier = tuple[float, float, float]
+
 _EVEN, _AWAY, _UP, _DOWN, _FLOOR, _TOWARD_ZERO = TIES.values()
 _EXACT, _FLOAT64, _FLOAT32, _FUSED = PRECISIONS.values()
 UNBOUNDED, WRAP, SATURATE = range(3)
@@ -28,18 +31,20 @@ _OVERFLOWS = get_args(get_type_hints(Rules)["accumulator"])
 
 # How each form of `Rules.multiplier` gets a real number from a scale, as planner.multipliers does,
 # and how many fraction bits it then keeps in fixed point.
-_REAL, _NARROWED, _RECIPROCAL, _DIVISION, _TRUNCATED = range(5)
+_REAL, _NARROWED, _RECIPROCAL, _STEPS, _DIVISION, _TRUNCATED = range(6)
 FORMS = {
     "real": (_REAL, 0),
     "float32": (_NARROWED, 0),
     "float32_reciprocal": (_RECIPROCAL, 0),
     "float32_division": (_DIVISION, 0),
+    "float32_steps": (_STEPS, 0),
     "q31": (_REAL, 31),
     "q31_float32_product": (_REAL, 31),
     "q31_float32": (_RECIPROCAL, 31),
     "q31_truncated": (_TRUNCATED, 31),
     "q15": (_REAL, 15),
     "q15_float32_product": (_REAL, 15),
+    "q8": (_STEPS, 8),
 }
 
 
@@ -140,9 +145,7 @@ def _round_ratio(x: float, numerator: float, denominator: float, mode: int, orig
 
 
 @outlined
-def rescale(
-    rules: Any, x: float, multiplier: tuple[float, float, float], shift: int, zero_point: int
-) -> Any:
+def rescale(rules: Any, x: float, multiplier: Multiplier, shift: int, zero_point: int) -> Any:
     """round(x * gain * factor / divisor) + zero_point, as a float that is still to be clamped."""
     gain, factor, denominator = multiplier
     numerator, origin = gain * factor, float(zero_point if rules.zero_point_first else 0)
@@ -166,14 +169,18 @@ def rescale(
 
 
 @scalar
-def from_fixed_point(rules: Any, mantissa: int, shift: int) -> tuple[float, float, float]:
-    """The gain, factor and divisor for a Q31 multiplier and its shift."""
+def from_fixed_point(rules: Any, mantissa: int, shift: int) -> tuple[Multiplier, int]:
+    """The multiplier and the shift that the rules make of a Q31 multiplier and its shift."""
     if rules.fraction_bits == 15:
         mantissa = min(shift_right_ties_up(mantissa, 16), 2**15 - 1) << 16
     real = math.ldexp(float(mantissa), shift - 31)
+    if rules.fraction_bits == 8:
+        return (1.0, min(max(np.rint(256 * _narrow(real)), -INT32_MAX), INT32_MAX) / 256, 1.0), 0
     if rules.fraction_bits or rules.source == _REAL:
-        return 1.0, real, 1.0
-    return (_narrow(real), 1.0, 1.0) if rules.source == _RECIPROCAL else (1.0, _narrow(real), 1.0)
+        return (1.0, real, 1.0), shift
+    if rules.source == _RECIPROCAL:
+        return (_narrow(real), 1.0, 1.0), shift
+    return (1.0, _narrow(real), 1.0), shift
 
 
 @scalar
@@ -187,8 +194,8 @@ def inverse(source: int, scale: float) -> tuple[float, float]:
 
 
 @scalar
-def from_scale(rules: Any, scale: float) -> tuple[tuple[float, float, float], int]:
-    """The gain, factor and divisor that divide by `scale`, and the shift that goes with them."""
+def from_scale(rules: Any, scale: float) -> tuple[Multiplier, int]:
+    """The multiplier and the shift that the rules make of 1 / scale."""
     factor, divisor = inverse(rules.source, scale)
     if not rules.fraction_bits:
         return (1.0, factor, divisor), min(max(math.frexp(1 / scale)[1], -31), 31)
@@ -202,4 +209,4 @@ def from_scale(rules: Any, scale: float) -> tuple[tuple[float, float, float], in
         mantissa, shift = 0, 0
     elif shift > 30 and not rules.twice:
         mantissa, shift = INT32_MAX, 30
-    return from_fixed_point(rules, mantissa, shift), shift
+    return from_fixed_point(rules, mantissa, shift)

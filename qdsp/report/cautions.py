@@ -15,7 +15,9 @@ _Layers = dict[int, str]
 
 
 def cautions(comparison: Comparison) -> list[str]:
-    return [*_random(comparison), *_not_modelled(comparison), *_warnings(comparison)]
+    return [
+        c for find in (_random, _not_modelled, _tolerances, _warnings) for c in find(comparison)
+    ]
 
 
 def _random(comparison: Comparison) -> Iterator[str]:
@@ -34,6 +36,19 @@ def _not_modelled(comparison: Comparison) -> Iterator[str]:
                 f"{_place([name], layers, comparison)}: the arithmetic is not modelled, so the "
                 "figures there say nothing about the device."
             )
+
+
+def _tolerances(comparison: Comparison) -> Iterator[str]:
+    found: dict[tuple[str, str], _Layers] = {}
+    for side, name in enumerate(short_names(comparison.backends)):
+        for layer in comparison.layers:
+            if tolerance := layer.sides[side].tolerance:
+                found.setdefault((name, tolerance), {})[layer.index] = layer.op
+    for (name, tolerance), layers in found.items():
+        yield (
+            f"{_place([name], layers, comparison)}: the device's last bits are unknown, within "
+            f"{tolerance}, so a later rounding can move by a step."
+        )
 
 
 def _warnings(comparison: Comparison) -> Iterator[str]:

@@ -13,6 +13,7 @@ from qdsp.report.html import render_page
 from qdsp.report.wording import verdict
 from qdsp.testing import assert_backends_agree
 from tests.analysis.audit import audit, audit_model, figures, fresh_outputs, quietly
+from tests.builders.tflite import Node, Op, build
 from tests.support import AUDIO_MODELS, DATA, TFLITE_MODELS, needs_audio_models, needs_tflite_models
 
 CASES = DATA / "tflite-hifi"
@@ -149,3 +150,32 @@ def test_programs_with_state_and_branches(name):
         for t in model.inputs
     ]
     audit_model(model, *xs, backends=("reference", "exact"))
+
+
+def test_layers_after_an_early_end_count_only_the_samples_that_reach_them(tmp_path):
+    x, y = Node((1, 1, 1, 4), "int8", 0.5, 0), Node((1, 2, 1, 4), "int8", 2.0, 0)
+    kept = Node((1, 2, 1, 4), "int8", 0.5, 3, is_variable=True)
+    layers = Op("CUSTOM:CIRCULAR_BUFFER", [x], [kept], cycles_max=2), Op("QUANTIZE", [kept], [y])
+    xs = np.random.default_rng(0).integers(-128, 128, (20, *x.shape), np.int8)
+    (tmp_path / "m.tflite").write_bytes(build(*layers))
+    c = audit_model(qdsp.load(tmp_path / "m.tflite"), xs, backends=("reference", "exact"))
+    assert (c.layers[1].local.total, c.layers[1].local.mismatches) == (80, c.mismatches)
+    assert {example.sample % 2 for example in c.examples} == {1}
+
+
+@needs_tflite_models
+def test_the_notebook_against_the_board():
+    model = qdsp.load(TFLITE_MODELS / "resnet8.tflite")
+    xs = np.load(TFLITE_MODELS / "resnet8.npz")["input_0"][:4]
+    assert "double_rounding" in audit_model(model, xs, backends=("litert", "hifi")).causes
+
+
+def test_unknown_last_bits_are_a_caution():
+    class Rough(Target):
+        def resolve(self, call, options):
+            return replace(qdsp.get_backend("reference").resolve(call), tolerance="2 ULP")
+
+    qdsp.register_target("rough", Rough)
+    c = qdsp.compare(qdsp.dequantize_per_tensor, np.int8([1]), 0.1, backends=("exact", "rough"))
+    assert json.loads(c.to_json())["layers"][0]["sides"][1]["tolerance"] == "2 ULP"
+    assert "unknown, within 2 ULP" in " ".join(str(c).split())

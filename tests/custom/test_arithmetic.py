@@ -123,9 +123,16 @@ def test_every_form_of_multiplier_is_served():
 def test_every_operator_on_offer_can_be_borrowed(like):
     quarter = qdsp.kernel(lambda dsp, x: dsp.requantize(x, 2**30, -1, 0, -128, 127), like=like)
     assert quarter.py_func(9, backend="exact") == 2
-    for backend in ("reference", "hifi"):
+    for backend in ("reference", "hifi", *(["litert"] if like.isupper() else [])):
         assert quarter.resolve(backend=backend).evidence == "inferred"
         assert quarter.py_func(12, backend=backend) == 3
+
+
+def test_a_target_without_executorch_lends_its_dense_layer():
+    assert "FULLY_CONNECTED" in dense.resolve(backend="litert").note
+    # XNNPACK rescales in float32, with ties to even.
+    args = (np.int8([[1], [3], [5]]), np.int8([[1]]), np.int32([0]), 0, 2**30, 0, 0)
+    assert dense(*args, backend="litert").ravel().tolist() == [0, 2, 2]
 
 
 def test_like_takes_tflites_rounding_on_reference():

@@ -189,6 +189,7 @@ def _side(observations: SideObservations, program: LayerProgram, integers: int) 
         observations.headroom,
         observations.local_from_exact.difference(),
         observations.accumulated_from_exact.difference(),
+        resolution.tolerance,
     )
 
 

@@ -66,6 +66,8 @@ class Side:
     # The difference from `exact` on the same inputs, and with `exact` running the whole model.
     local_from_exact: Difference
     accumulated_from_exact: Difference
+    # Where the device's last bits are unknown: how far they can be off, as in "2 ULP".
+    tolerance: str = ""
 
 
 @dataclass(frozen=True)
@@ -217,9 +219,11 @@ class Comparison:
         derived = ("total", "mismatches", "max_abs", "max_steps", "causes", "first_differing_layer")
         summary = {name: getattr(self, name) for name in ("status", *derived)}
         plain = to_plain(self)
-        for layer in plain["layers"]:
-            if not layer["state_causes"]:
-                del layer["state_causes"]
+        # These are left out where they say nothing, so that older reports are saved as they were.
+        for part in (own for layer in plain["layers"] for own in (layer, *layer["sides"])):
+            for key in ("state_causes", "tolerance"):
+                if not part.get(key):
+                    part.pop(key, None)
         return {"format": FORMAT, "version": VERSION, **summary, **plain}
 
     def to_json(self) -> str:
