@@ -100,10 +100,9 @@ def joined(plan: Plan, left: Operand, join: Any, right: Any, out: Any = None) ->
         right = scalar("a number", right, left.dtype)
     shape = np.broadcast_shapes(left.shape, right.shape)
     out = plan.scratch(shape, left.dtype) if out is None else out
-    with plan.scope():
-        first, second = ((lanes(expanded(plan, x, shape)), ()) for x in (left, right))
-        last = (IsNonzero(),) if out.dtype.kind == "b" else ()
-        plan.combine(first, second, join, last, lanes(out))
+    first, second = ((lanes(expanded(plan, x, shape)), ()) for x in (left, right))
+    last = (IsNonzero(),) if out.dtype.kind == "b" else ()
+    plan.combine(first, second, join, last, lanes(out))
     return out
 
 

@@ -12,39 +12,29 @@ from ..reference import aten
 from .fallback import no_kernel, portable
 
 _IEEE = "one instruction per value, so the portable bits if the float unit is IEEE with subnormals"
-_STAND_IN = "qdsp gives the portable kernel's value"
-_OWN_CURVE = f"nnlib's own approximation, within 2 ULP by Cadence's statement; {_STAND_IN}"
-_PRODUCT = (
-    "fused multiply-adds in another order, within about K * 2^-23 * sum(|a * b|) for K terms; "
-    f"{_STAND_IN}"
-)
-_SOFTMAX = (
-    "nnlib's own exp (2 ULP), eight partial sums and a reciprocal: within a few ULP, growing with "
-    f"the length; {_STAND_IN}"
-)
 _BY_QUOTIENT = "nnlib starts from the rounded quotient, so it can be a whole step from PyTorch"
+_CURVE = "nnlib's own approximation, within 2 ULP of the true value by Cadence's statement"
+_PRODUCT = "fused multiply-adds, in another order", "about K * 2^-23 * sum(|a * b|), for K terms"
+_SOFTMAX = (
+    "nnlib's own exp, good to 2 ULP, then eight partial sums and a reciprocal",
+    "a few ULP, more for a longer row",
+)
 
-# The nnlib function of each operator, and how its bits relate to the portable kernel's.
+# For each operator: its nnlib function, a note on how that computes, and the tolerance if its
+# bits are unknown. qdsp then gives the portable kernel's value, or for mean uses the reciprocal.
 _FUNCTIONS = {
-    "add": ("elm_add_f32xf32_f32", _IEEE),
-    "sub": ("elm_sub_f32xf32_f32", _IEEE),
-    "mul": ("elm_mul_f32xf32_f32", _IEEE),
-    "div": ("elm_div_f32xf32_f32", _IEEE),
-    "fmod": ("elm_fmod_f32xf32_f32", _BY_QUOTIENT),
-    "remainder": ("elm_remainder_f32xf32_f32", _BY_QUOTIENT),
-    "sigmoid": ("vec_sigmoid_f32_f32", _OWN_CURVE),
-    "tanh": ("vec_tanh_f32_f32", _OWN_CURVE),
-    "atan2": ("elm_atan2_f32", _OWN_CURVE),
-    "pow": ("elm_pow_f32", f"for exponents up to 100 in size, {_OWN_CURVE}"),
-    "rsqrt": ("elm_rsqrt_f32_f32", f"an instruction, taken to be within a few ULP; {_STAND_IN}"),
-    "mm": ("matmul_f32xf32_f32", _PRODUCT),
-    "bmm": ("matmul_f32xf32_f32", _PRODUCT),
-    "_softmax": ("vec_softmax_f32_f32", _SOFTMAX),
-    "_softmax_f32_f32": ("vec_softmax_f32_f32", _SOFTMAX),
+    **{name: (f"elm_{name}_f32xf32_f32", _IEEE, "") for name in ("add", "sub", "mul", "div")},
+    **{name: (f"elm_{name}_f32xf32_f32", _BY_QUOTIENT, "") for name in ("fmod", "remainder")},
+    **{name: (f"vec_{name}_f32_f32", _CURVE, "2 ULP") for name in ("sigmoid", "tanh")},
+    "atan2": ("elm_atan2_f32", _CURVE, "2 ULP"),
+    "pow": ("elm_pow_f32", _CURVE, "2 ULP, for exponents up to 100 in size"),
+    "rsqrt": ("elm_rsqrt_f32_f32", "an instruction, taken to be good to a few ULP", "a few ULP"),
+    **dict.fromkeys(("mm", "bmm"), ("matmul_f32xf32_f32", *_PRODUCT)),
+    **dict.fromkeys(("_softmax", "_softmax_f32_f32"), ("vec_softmax_f32_f32", *_SOFTMAX)),
     "mean": (
         "reduce_mean_4D_f32_f32",
-        "the sum times 1 / count, as here; the order of nnlib's sum is unknown, so it can differ "
-        "by about count * 2^-23 * mean(|x|)",
+        "the sum times 1 / count, as here, but summed in an unknown order",
+        "about count * 2^-23 * mean(|x|)",
     ),
 }
 # HiFi's table binds these to the portable kernels.
@@ -93,10 +83,12 @@ def _reaches_nnlib(name: str, call: Call) -> bool:
 
 
 def _on_nnlib(name: str, call: Call, reference: Resolution) -> Resolution:
-    function, note = _FUNCTIONS[name]
+    function, note, tolerance = _FUNCTIONS[name]
     if call.args.get("rounding_mode"):
         function, note = "elm_div_mode_f32xf32_f32", _BY_QUOTIENT
-    resolution = replace(reference, function=f"xa_nn_{function}", evidence="inferred", note=note)
+    resolution = Resolution(
+        f"xa_nn_{function}", "inferred", reference.rules, note, tolerance=tolerance
+    )
     if note == _BY_QUOTIENT:
         resolution = replace(resolution, evidence="read from source")
         return resolution.with_rules(method="nnlib", quirks=frozenset())

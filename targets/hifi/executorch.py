@@ -8,7 +8,7 @@ import numpy as np
 from qdsp.registry import Call, Options, Resolution
 
 from ..reference import executorch as reference
-from ..reference.aten import is_plain
+from ..reference.aten import at_revision, is_plain
 from ..reference.executorch import AWAY, UPGRADE, USE_8_BITS, aborts
 from . import aten
 from .convolution import convolution, unless_window_exceeds
@@ -24,18 +24,13 @@ _EARLY = {
 
 
 def resolve(call: Call, options: Options) -> Resolution:
-    row = aten.resolve if is_plain(call) else _OPERATORS.get(call.op, no_kernel)
-    resolution = row(call, options)
-    known_then = call.op in _EARLY and not call.suffix
-    if options["revision"] != "2025-01" or known_then or row in (no_kernel, reference.resolve):
-        return resolution
-    if resolution.evidence == "not modelled":
-        return resolution
     if is_plain(call):
-        note = "known only for revision 2026-08"
-    else:
-        note = "HiFi had no such operator at revision 2025-01, so this follows 2026-08"
-    return replace(resolution, evidence="inferred", note=f"{note}; {resolution.note}".strip("; "))
+        return at_revision(aten.resolve(call, options), options)
+    row = _OPERATORS.get(call.op, no_kernel)
+    if row in (no_kernel, reference.resolve) or (call.op in _EARLY and not call.suffix):
+        return row(call, options)
+    why = "HiFi had no such operator at revision 2025-01, so this follows 2026-08"
+    return at_revision(row(call, options), options, why)
 
 
 def _quantize(call: Call, options: Options) -> Resolution:
@@ -169,7 +164,7 @@ def _relu(call: Call, options: Options) -> Resolution:
 def _layer_norm(call: Call, options: Options) -> Resolution:
     note = "the last bit of HiFi's reciprocal instruction is unknown, so this may not be bit-exact"
     rules = replace(AWAY, multiplier="float32_reciprocal")
-    return Resolution("HiFi quantized_layer_norm", "inferred", rules, note)
+    return Resolution("HiFi quantized_layer_norm", "inferred", rules, note, tolerance="one step")
 
 
 def _max_pool_nhwc(call: Call, options: Options) -> Resolution:

@@ -64,6 +64,7 @@ _NAMESPACES = {
     "higher_order",
     "quantized_decomposed",
 }
+_LATE = "known only for revision 2026-08"
 
 
 def is_plain(call: Call) -> bool:
@@ -85,8 +86,18 @@ def resolve(call: Call, options: Options) -> Resolution:
         note = "" if name in EXACT else "no recording confirms the last bits"
         resolution = replace(resolution, evidence="inferred", note=note)
     if name in _USE_C_LIBRARY:
-        return replace(resolution, note="the last bits depend on the C library")
-    return _REMARKS[name](resolution, call, options) if name in _REMARKS else resolution
+        resolution = replace(resolution, note="the last bits depend on the C library")
+    if name in _REMARKS:
+        resolution = _REMARKS[name](resolution, call, options)
+    return at_revision(resolution, options)
+
+
+def at_revision(resolution: Resolution, options: Options, why: str = _LATE) -> Resolution:
+    """For an answer that rests on upstream's code of revision 2026-08 alone."""
+    if options["revision"] != "2025-01" or resolution.evidence == "not modelled":
+        return resolution
+    note = resolution.note if why in resolution.note else f"{why}; {resolution.note}".strip("; ")
+    return replace(resolution, evidence="inferred", note=note)
 
 
 def _division(resolution: Resolution, call: Call, options: Options) -> Resolution:
@@ -108,6 +119,12 @@ def _empty(resolution: Resolution, call: Call, options: Options) -> Resolution:
 
 
 def _in_place(resolution: Resolution, call: Call, options: Options) -> Resolution:
+    if call["overwrites_live_tensor"]:
+        resolution = resolution.undefined(
+            "Cadence's memory plan puts this buffer inside a concatenation that is read later, so "
+            "on a device this write changes that tensor too",
+            "do not return the result of a torch.cat that takes the buffer",
+        )
     if not call["input"].is_state or call["input"].initial is not None:
         return resolution
     note = (
@@ -115,6 +132,16 @@ def _in_place(resolution: Resolution, call: Call, options: Options) -> Resolutio
         "memory holds, and qdsp with 0; export with InitializedMutableBufferPass to store one"
     )
     return replace(resolution, note=note)
+
+
+def _cond(resolution: Resolution, call: Call, options: Options) -> Resolution:
+    if not call["result_is_misplaced"]:
+        return resolution
+    return resolution.undefined(
+        "the exporter loses track of where this result lies, so the runtime reads other bytes "
+        "through a view of it, or after a later branch has reused its memory",
+        "give the result to an operator that computes before any view or other torch.cond",
+    )
 
 
 def _convolution(resolution: Resolution, call: Call, options: Options) -> Resolution:
@@ -138,6 +165,7 @@ def _without_batch(resolution: Resolution) -> Resolution:
 
 
 _REMARKS = {
+    "cond": _cond,
     **dict.fromkeys(("div", "remainder"), _division),
     **dict.fromkeys(("empty", "_empty_dim_order"), _empty),
     **dict.fromkeys(("copy_", "index_put_"), _in_place),

@@ -117,7 +117,8 @@ def _mixed_precision(resolution: Resolution, call: Call, early: bool) -> Resolut
         "upstream has no C++ for this operator, so firmware must bring its own kernel; qdsp "
         "follows the Python definition, and the last bits depend on that kernel's order of sums"
     )
-    return replace(resolution, evidence="inferred", note=note)
+    tolerance = "the rounding errors of a float32 sum"
+    return replace(resolution, evidence="inferred", note=note, tolerance=tolerance)
 
 
 def _relu(resolution: Resolution, call: Call, early: bool) -> Resolution:

@@ -145,7 +145,7 @@ def test_nnlib_is_used_for_float32_only(name):
         return load(name, (x,), [x])[0].resolve(backend="hifi")[0]
 
     assert answer(ROW).on_nnlib
-    assert "ULP" in answer(ROW).note
+    assert "ULP" in answer(ROW).tolerance
     assert not answer(np.float64(ROW)).on_nnlib
 
 

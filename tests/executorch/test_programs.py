@@ -100,7 +100,7 @@ def test_hifi_says_how_far_its_float_functions_can_be():
         pairs = zip(model.layers, model.resolve(backend="hifi"), strict=True)
         (resolution,) = [resolution for layer, resolution in pairs if layer.op == op]
         assert (resolution.evidence, resolution.on_nnlib) == ("inferred", True)
-        assert "ULP" in resolution.note or "2^-23" in resolution.note
+        assert "ULP" in resolution.tolerance or "2^-23" in resolution.tolerance
 
 
 def test_overrides_choose_a_backend_by_operator_and_by_layer():

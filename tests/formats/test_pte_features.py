@@ -91,6 +91,7 @@ def test_an_output_that_views_the_buffer_shows_its_new_contents():
     model = qdsp.load(build([add(buffer, x, total), write_back(buffer, total)], [x], [view]))
     ones = np.ones((2, 2), np.float32)
     assert model.run_batch(ones).tolist() == [[[1, 1]], [[2, 2]]]
+    assert qdsp.compare(model, ones).output.mismatches == 0
 
 
 def test_no_other_tensor_may_lie_in_a_buffer():
@@ -99,11 +100,19 @@ def test_no_other_tensor_may_lie_in_a_buffer():
         read_pte(build([add(buffer, x, total), write_back(buffer, total)], [x], [total]))
 
 
-def test_a_buffer_that_only_another_method_writes():
+def test_a_buffer_that_the_method_never_writes():
     x, buffer, total = Value((2,)), Value((2,)), Value((2,))
-    data = build([add(buffer, x, total)], [x], [total], methods=("forward", "update"))
-    with pytest.warns(qdsp.QdspWarning, match="only another method writes"):
-        assert qdsp.load(data).run(np.float32([1, 2])).tolist() == [1, 2]
+    with pytest.warns(qdsp.QdspWarning, match="a buffer that this method never writes"):
+        model = qdsp.load(build([add(buffer, x, total)], [x], [total]))
+    assert model.run(np.float32([1, 2])).tolist() == [1, 2]
+
+
+def test_a_concatenation_that_is_read_after_the_buffer_inside_it_is_written():
+    buffer, x, window = Value((1,), offset=0), Value((1,), offset=4), Value((2,), offset=0)
+    calls = [Call("aten::_cat_nop.out", [[buffer, x], 0], [window]), write_back(buffer, x)]
+    model = qdsp.load(build(calls, [x], [window]))
+    with pytest.warns(qdsp.DeviceWarning, match="this write changes that tensor too"):
+        assert model.run_batch(np.float32([[1], [2]])).tolist() == [[0, 1], [1, 2]]
 
 
 def guarded_lookup():
@@ -127,6 +136,23 @@ def test_only_the_chosen_branch_runs():
     assert model.run(np.array([True, True]), table, np.int64([1])).item() == -7
     assert model.run(np.array([True, False]), table, np.int64([99])).item() == -5
     assert [(k.index, k.options["instruction"]) for k in model.layers] == [(0, 0), (1, 6)]
+
+
+def test_a_view_of_the_result_of_a_branch():
+    calls, inputs, _ = guarded_lookup()
+    calls[2].target.offset = 256
+    model = qdsp.load(build(calls, inputs, [Value((1,), offset=256)]))
+    with pytest.warns(qdsp.DeviceWarning, match="loses track of where this result lies"):
+        assert model.run(np.ones(2, bool), np.float32([[5], [7]]), np.int64([1])).tolist() == [7]
+
+
+def test_a_result_of_a_branch_whose_memory_is_reused():
+    calls, inputs, outputs = guarded_lookup()
+    calls[2].source.offset = 256
+    calls.insert(6, Call("aten::neg.out", [inputs[1]], [Value((2, 1), offset=256)]))
+    model = qdsp.load(build(calls, inputs, outputs))
+    with pytest.warns(qdsp.DeviceWarning, match="loses track of where this result lies"):
+        assert model.run(np.ones(2, bool), np.float32([[5], [7]]), np.int64([1])).item() == -7
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,6 @@ def test_damaged(message):
 @pytest.mark.parametrize(
     "x",
     [
-        pytest.param(Value((4,), offset=32), id="never written"),
         pytest.param(Value((4,), is_planned=False), id="nowhere"),
         pytest.param(Value((4,), offset=4), id="past the end of what was written"),
         pytest.param(Value((2,), offset=1), id="between two items"),
@@ -153,6 +152,7 @@ def test_every_truncation_is_noticed():
             read_pte(PROGRAM[:size])
 
 
+@pytest.mark.filterwarnings("ignore:.*never writes")
 def test_changed_bytes_give_a_graph_or_a_clear_error():
     draw, refusals = random.Random(0), []
     flatbuffer_size = int.from_bytes(PROGRAM[16:24], "little")

@@ -32,14 +32,13 @@ class Container:
         self._room_for_copies = 2 * (len(data) + sum(map(len, external)))
         check_limit(self._program.length(1), _MAX_METHODS, "methods")
         self._plans = {plan.text(0, _NAME_BYTES): plan for plan in self._program.tables(1)}
-        # The others are the exporter's `constant_methods`, which only return a value.
-        self.networks = [name for name, plan in self._plans.items() if _computes(plan)]
 
     def method(self, name: str | None = None) -> Table:
         """The plan of that method. By default it is `forward`, or else the only network."""
         if not self._plans:
             raise corrupt("it has no method")
-        choices = self.networks or list(self._plans)
+        # The exporter's `constant_methods` only return a value, and are no networks.
+        choices = [key for key, plan in self._plans.items() if _computes(plan)] or [*self._plans]
         names = ", ".join(map(repr, islice(choices, 12)))
         if name is None:
             if "forward" not in self._plans and len(choices) > 1:

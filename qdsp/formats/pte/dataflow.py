@@ -5,7 +5,8 @@ The exception is state: a mutable buffer is one tensor, which the layers that ch
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,12 @@ from qdsp.planner.events import warn
 from qdsp.planner.layers import tensors_in
 from qdsp.tensor import Tensor
 
+_NEVER_WRITTEN = (
+    "reads a buffer that this method never writes and that has no initial value, so it stays 0. "
+    "Methods do not share their state here, and the exporter drops an assignment from one buffer "
+    "straight to another"
+)
+
 
 def read_pte(program: bytes, *, method: str | None = None, data: Sequence[bytes] = ()) -> Graph:
     """Read one method of a .pte or .bpte file. `data` holds the contents of its .ptd files.
@@ -32,7 +39,7 @@ def read_pte(program: bytes, *, method: str | None = None, data: Sequence[bytes]
     """
     container = Container(bundled_program(program) if is_bundle(program) else program, data)
     decoded = read_method(container, method)
-    flow = _Dataflow(decoded, shares_buffers=len(container.networks) > 1)
+    flow = _Dataflow(decoded)
     inputs = tuple(flow.write(spec, f"input_{k}") for k, spec in enumerate(decoded.inputs))
     layers = flow.layers(decoded.steps)
     outputs = tuple(flow.read(spec, "output list") for spec in decoded.outputs)
@@ -43,24 +50,34 @@ def read_pte(program: bytes, *, method: str | None = None, data: Sequence[bytes]
     return graph
 
 
+class _BranchResult(NamedTuple):
+    options: dict[str, Any]
+    # A Move leaves the result where its branch computed it: these places, with what they held.
+    sources: dict[TensorSpec, Any]
+
+
 def _address(spec: TensorSpec) -> Any:
     return spec.place or spec.index
 
 
 class _Dataflow:
-    def __init__(self, method: Method, shares_buffers: bool) -> None:
+    def __init__(self, method: Method) -> None:
         # What each of the file's values stood for when it was last used.
         self.tensors: dict[int, Tensor] = {}
         self._arenas: dict[int, Arena] = defaultdict(Arena)
         self._computed_bytes = 0
         self._names = {spec: f"output_{k}" for k, spec in enumerate(method.outputs)}
-        # No flag marks a mutable buffer. It is one of these, if nothing writes it before its use.
+        # A buffer may first be read through a view, which does not have its shape or its name.
         self._changed = {_address(spec): spec for spec in method.changed_in_place}
-        self._shares_buffers = shares_buffers
-        self._states: dict[Any, Tensor] = {}
-        self._state_arenas: dict[int, Arena] = defaultdict(Arena)
+        self._buffer_arenas: dict[int, Arena] = defaultdict(Arena)
+        # Buffers and the targets of Move instructions, which are not looked up in memory.
+        self._pinned: set[TensorSpec] = set()
         # What was computed inside a branch that has ended.
         self._out_of_reach: set[Tensor] = set()
+        # The exporter's memory plan can make a runtime read wrong bytes for these tensors. Such a
+        # read is noted, for the targets, in the options of the layer that is to blame.
+        self._branch_results: dict[Tensor, _BranchResult] = {}
+        self._overwritten: dict[Tensor, dict[str, Any]] = {}
 
     def layers(self, steps: Sequence[Instruction | Branch]) -> tuple[Layer, ...]:
         return tuple(
@@ -69,16 +86,20 @@ class _Dataflow:
         )
 
     def _layer(self, number: int, call: Instruction) -> Layer:
-        reader = f"layer {call.position}"
-        args = self._resolved(call.args, reader)
+        args = self._resolved(call.args, f"layer {call.position}")
+        options = {"instruction": call.position}
         outputs: tuple[Tensor, ...]
-        if call.in_place and (state := self._state_changed_by(call.outputs[0], reader)):
+        if call.in_place and _storage(args[0]).is_state:
             # The result is only for traces: later layers read the state itself.
-            args, outputs = (state, *args[1:]), (Tensor(state.shape, state.dtype, state.name),)
+            outputs = (Tensor(args[0].shape, args[0].dtype, args[0].name),)
+            if (cover := self._holder(call.outputs[0])) and not cover[0].is_state:
+                self._overwritten[cover[0]] = options
+        elif call.is_move:
+            outputs = tuple(self.write(replace(spec, place=None)) for spec in call.outputs)
+            self._pinned.update(call.outputs)
         else:
             is_nop = call.op.endswith("_nop")
             outputs = tuple(self.write(spec, is_nop=is_nop) for spec in call.outputs)
-        options = {"instruction": call.position}
         return Layer(number, call.op, args, outputs, options, call.overload, call.suffix)
 
     def _branch(self, number: int, branch: Branch) -> Layer:
@@ -96,6 +117,9 @@ class _Dataflow:
         )
         subgraphs = tuple(Graph("executorch", layers, operands, outs, {}) for layers, outs in sides)
         outputs, options = tuple(map(self.write, branch.results)), {"instruction": branch.position}
+        for output, sources in zip(outputs, branch.results.values(), strict=True):
+            held = {source: self._holder(source) for source in sources}
+            self._branch_results[output] = _BranchResult(options, held)
         args = (condition, *operands)
         return Layer(number, "higher_order::cond", args, outputs, options, subgraphs=subgraphs)
 
@@ -103,19 +127,19 @@ class _Dataflow:
         if spec.value is not None:
             raise corrupt(f"it writes to its constant tensor {spec.index}")
         self._count(spec)
+        self._pinned.discard(spec)
         tensor = self._new(spec, name)
         if spec.place:
-            arena, start = self._arenas[spec.place[0]], spec.place[1]
             # Cadence's planner makes a `_nop` slice by placing it inside its source, which stays
             # whole, and a `_nop` concatenation by placing it around its parts, state included.
-            if not is_nop and self._state_arenas[spec.place[0]].overlaps(start, spec.nbytes):
+            if not is_nop and self._in_buffer(spec):
                 raise corrupt(f"its tensor {spec.index} lies in the memory of a mutable buffer")
-            if not (is_nop and arena.holder(start, spec.nbytes)):
-                arena.write(start, tensor)
+            if not (is_nop and self._holder(spec)):
+                self._arenas[spec.place[0]].write(spec.place[1], tensor)
         return tensor
 
     def read(self, spec: TensorSpec, reader: str) -> Tensor:
-        if spec.place is None:
+        if spec.place is None or spec in self._pinned:
             tensor = self.tensors.get(spec.index) or self._first_read(spec, reader)
         else:
             tensor = self._read_memory(spec, spec.place, reader)
@@ -124,12 +148,17 @@ class _Dataflow:
         return tensor
 
     def _read_memory(self, spec: TensorSpec, place: tuple[int, int], reader: str) -> Tensor:
-        arena, start = self._arenas[place[0]], place[1]
-        if not arena.overlaps(start, spec.nbytes):
+        if not self._arenas[place[0]].overlaps(place[1], spec.nbytes):
             self._first_read(spec, reader)
-        found, known = arena.holder(start, spec.nbytes), self.tensors.get(spec.index)
+        found, known = self._holder(spec), self.tensors.get(spec.index)
         if found is None or found[0].dtype != spec.dtype or found[1] % spec.dtype.itemsize:
             raise _unwritten(spec, reader)
+        if found[0] in self._overwritten and self._in_buffer(spec):
+            self._overwritten[found[0]]["overwrites_live_tensor"] = True
+        if result := self._branch_results.get(found[0]):
+            is_intact = all(self._holder(source) == held for source, held in result.sources.items())
+            if known is not found[0] or not is_intact:
+                result.options["result_is_misplaced"] = True
         if known and (known is found[0] or known.view_of == found):
             return known
         # qdsp keeps every tensor row-major, so bytes in another order cannot be cut up anew.
@@ -142,35 +171,34 @@ class _Dataflow:
         return self._new(spec, view_of=found)
 
     def _first_read(self, spec: TensorSpec, reader: str) -> Tensor:
-        """Of a value that nothing has written: a constant, or a mutable buffer."""
+        """A value that nothing has written is a constant or a mutable buffer; no flag says so."""
         if spec.nbytes == 0:
             return self._new(spec, value=np.empty(spec.shape, spec.dtype))
         if spec.value is not None:
             return self._new(spec, value=spec.value)
         buffer = self._changed.get(_address(spec), spec)
-        if _address(spec) not in self._changed and spec.initial is None:
-            if not (self._shares_buffers and spec.place):
-                raise _unwritten(spec, reader)
-            message = (
-                f"{reader} reads a buffer that only another method writes; each loaded method has "
-                "its own state, so the buffer stays 0"
-            )
-            warn(message, QdspWarning)
         self._count(buffer)
-        state = self._new(buffer, is_state=True, initial=buffer.initial)
-        self._states[_address(buffer)] = state
+        if _address(spec) in self._changed:
+            tensor = self._new(buffer, is_state=True, initial=buffer.initial)
+        elif spec.place is None:
+            raise _unwritten(spec, reader)
+        elif spec.initial is not None:
+            tensor = self._new(spec, value=spec.initial)
+        else:
+            warn(f"{reader} {_NEVER_WRITTEN}", QdspWarning)
+            tensor = self._new(spec, value=np.zeros(spec.shape, spec.dtype))
+        self._pinned.add(buffer)
         if buffer.place:
-            for arenas in (self._arenas, self._state_arenas):
-                arenas[buffer.place[0]].write(buffer.place[1], state)
-        return state
+            for arenas in (self._arenas, self._buffer_arenas):
+                arenas[buffer.place[0]].write(buffer.place[1], tensor)
+        return tensor
 
-    def _state_changed_by(self, spec: TensorSpec, reader: str) -> Tensor | None:
-        """What an in-place layer changes, if that is state or a view of it."""
-        if spec.place and (state := self._states.get(spec.place)):
-            # A `_nop` concatenation may have covered it since.
-            self._arenas[spec.place[0]].write(spec.place[1], state)
-        tensor = self.read(spec, reader)
-        return tensor if _storage(tensor).is_state else None
+    def _holder(self, spec: TensorSpec) -> tuple[Tensor, int] | None:
+        return spec.place and self._arenas[spec.place[0]].holder(spec.place[1], spec.nbytes)
+
+    def _in_buffer(self, spec: TensorSpec) -> bool:
+        arena, start = spec.place or (-1, 0)
+        return self._buffer_arenas[arena].overlaps(start, spec.nbytes)
 
     def _resolved(self, value: Any, reader: str) -> Any:
         if isinstance(value, tuple):

@@ -49,7 +49,8 @@ class Branch:
     condition: TensorSpec
     then: "tuple[Instruction | Branch, ...]"
     otherwise: "tuple[Instruction | Branch, ...]"
-    results: tuple[TensorSpec, ...]
+    # Each result, and the values that the sides move to it.
+    results: dict[TensorSpec, list[TensorSpec]]
 
 
 @dataclass(frozen=True)
@@ -133,13 +134,12 @@ class _Decoder:
             then_end, after = target - 1, last.scalar(1, "i")
         then = self.block(position + 1, then_end, depth + 1)
         otherwise = self.block(target, after, depth + 1)
-        results = dict.fromkeys(
-            spec
-            for step in then + otherwise
-            if isinstance(step, Instruction) and step.is_move
-            for spec in step.outputs
-        )
-        return Branch(position, condition, then, otherwise, tuple(results)), after
+        results: dict[TensorSpec, list[TensorSpec]] = defaultdict(list)
+        for step in then + otherwise:
+            if isinstance(step, Instruction) and step.is_move:
+                for target in step.outputs:
+                    results[target] += _specs(step.args)
+        return Branch(position, condition, then, otherwise, results), after
 
     def _move(self, position: int, body: Table) -> Instruction:
         source, target = (self._values.value(body.scalar(slot, "i")) for slot in (0, 1))

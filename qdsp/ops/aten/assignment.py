@@ -61,8 +61,10 @@ def _copy(input: Data, src: Data, non_blocking: Any) -> Computation:
 
 
 @operator("aten::copy_", moves_only=True)
-def _copy_in_place(input: Data, src: Data, non_blocking: Any) -> Computation:
-    """This is how the exporter writes a mutable buffer back."""
+def _copy_in_place(
+    input: Data, src: Data, non_blocking: Any, *, overwrites_live_tensor: bool = False
+) -> Computation:
+    """How the exporter writes a mutable buffer back. The flag is from the reader, for targets."""
     return _stored(input, _copy.define(input, src, non_blocking))
 
 
@@ -105,5 +107,12 @@ def _index_put(input: Data, indices: Any, values: Data, accumulate: bool) -> Com
 
 
 @operator("aten::index_put_")
-def _index_put_in_place(input: Data, indices: Any, values: Data, accumulate: bool) -> Computation:
+def _index_put_in_place(
+    input: Data,
+    indices: Any,
+    values: Data,
+    accumulate: bool,
+    *,
+    overwrites_live_tensor: bool = False,
+) -> Computation:
     return _stored(input, _index_put.define(input, indices, values, accumulate))

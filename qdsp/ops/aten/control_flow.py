@@ -15,8 +15,17 @@ from qdsp.planner.plan import Plan
 
 
 @operator("higher_order::cond")
-def _cond(condition: Data, *operands: Data, subprograms: Any, outputs: Any) -> Computation:
-    """The first branch runs if every item of `condition` is true, and otherwise the second."""
+def _cond(
+    condition: Data,
+    *operands: Data,
+    subprograms: Any,
+    outputs: Any,
+    result_is_misplaced: bool = False,
+) -> Computation:
+    """The first branch runs if every item of `condition` is true, and otherwise the second.
+
+    The flag is from the reader, for targets.
+    """
     check_type("condition", condition, "bool")
 
     def emit(plan: Plan, *outs: Buffer) -> None:

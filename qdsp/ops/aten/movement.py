@@ -179,7 +179,6 @@ def _pad(input: Data, pad: Ints, value: Any) -> Computation:
     inside: Any = (*(slice(before, before + size) for before, size, _ in axes), ...)
 
     def emit(plan: Plan, out: Buffer) -> None:
-        layout.fill(plan, out, filler)
-        layout.copy(plan, plan[input], out, into=lambda array: array[inside])
+        layout.copy_padded(plan, plan[input], filler, out, lambda array: array[inside])
 
     return Computation(result(tuple(map(sum, axes)), input.dtype), emit)
