@@ -1,5 +1,7 @@
 """Expands TFLite Micro's Huffman-coded weights."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -10,7 +12,7 @@ from qdsp.tensor import Array
 @njit(**INLINE)
 def _peek(codes: Array, position: int, count: int) -> int:
     """Up to 16 bits, the top bit of each byte first. Past the end they are 0."""
-    window = 0
+    window: Any = 0
     for at in range(position >> 3, (position >> 3) + 3):
         window = window << 8 | (np.int64(codes[at]) if at < codes.size else 0)
     return window >> 24 - (position & 7) - count & (1 << count) - 1

@@ -39,7 +39,7 @@ def log_softmax_int8(
 def l2_normalize_int8(x: Array, depth: int, zero_point: int, rounds_once: bool, out: Array) -> None:
     """The output has the scale 2^-7 and the zero point 0."""
     for start in range(0, x.size, depth):
-        total = 0
+        total = np.int64(0)
         for i in range(start, start + depth):
             total += (np.int64(x[i]) - zero_point) * (np.int64(x[i]) - zero_point)
         multiplier, shift = inverse_root(total)

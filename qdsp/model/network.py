@@ -31,8 +31,9 @@ class Network:
         if problems:
             unsupported = any(isinstance(error, UnsupportedError) for error in problems)
             lines = "".join(f"\n  {error}" for error in problems)
+            count = sum(len(each.layers) for each in (graph, *self._subprograms))
             raise (UnsupportedError if unsupported else FormatError)(
-                f"qdsp cannot run {len(problems)} of its {len(graph.layers)} layers:{lines}"
+                f"qdsp cannot run {len(problems)} of its {count} layers:{lines}"
             )
         self.state = StateLayout([*dict.fromkeys(t for node in self.nodes for t in node.states)])
 

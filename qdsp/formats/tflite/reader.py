@@ -1,5 +1,6 @@
 """Read a TensorFlow Lite model. The numbers given to a `Table` are the schema's field slots."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
@@ -8,14 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp import limits
-from qdsp.errors import FormatError, UnsupportedError
+from qdsp.errors import FormatError, QdspError, UnsupportedError
 from qdsp.formats.flatbuffer import Table, check_limit
 from qdsp.formats.tflite.options import options_table, read_options
 from qdsp.formats.tflite.refusals import check_operator, check_types
 from qdsp.formats.tflite.schema import OPERATORS
 from qdsp.formats.tflite.tensors import TensorReader, damaged
 from qdsp.model.graph import Graph, Layer
-from qdsp.tensor import Tensor
+from qdsp.tensor import Quantization, Tensor
 
 IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
@@ -199,7 +200,15 @@ class _Dataflow:
         outputs = self._define_all(results, handles, name == "CUSTOM:CIRCULAR_BUFFER")
         check_types((*args, *outputs))
         options = read_options(table, name, label)
+        if name == "UNIDIRECTIONAL_SEQUENCE_LSTM":
+            options["hidden_quantization"] = self._hidden_quantization(table)
         return Layer(index, name, args, outputs, options, subgraphs=subgraphs)
+
+    def _hidden_quantization(self, lstm: Table) -> Quantization | None:
+        """Of the fifth intermediate tensor. Only desktop LiteRT reads it, so it may be damaged."""
+        with contextlib.suppress(QdspError, IndexError):
+            return self._reader.read(self._indices(lstm, 8)[4], computed=True).quantization
+        return None
 
     def _called(
         self, name: str, table: Table, sources: list[int], label: str

@@ -44,10 +44,8 @@ _define_with_activation("DIV", Div(), "float32")
 def _divide(a: Tensor, b: Tensor, last: Callable[[Plan], Any], plan: Plan, out: Buffer) -> None:
     """a / b in float64, and then the step that `last` gives."""
     left, right = broadcast_pair(plan, a, b)
-    widen, nonzero = (
-        Cast(np.float64(0)),
-        tflite_float.ReplaceZero(plan.event("domain", ZERO_DIVISOR)),
-    )
+    widen = Cast(np.float64(0))
+    nonzero = tflite_float.ReplaceZero(plan.event("domain", ZERO_DIVISOR))
     plan.combine((left, (widen,)), (right, (nonzero, widen)), Div(), (last(plan),), out)
 
 

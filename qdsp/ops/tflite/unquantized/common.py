@@ -28,6 +28,7 @@ def check_kernel(types: tuple[str, ...], **tensors: Tensor | None) -> None:
 
 
 def check_floats(**tensors: Tensor | None) -> None:
+    """For a layer with weights, where 8-bit constants are the mark of a hybrid model."""
     for name, tensor in tensors.items():
         if tensor is not None and tensor.value is not None and tensor.dtype.itemsize == 1:
             raise UnsupportedError(
