@@ -117,7 +117,7 @@ class Streaming(nn.Module):
 
 def channels_last(name: str) -> None:
     layout = torch.channels_last
-    module = nn.Sequential(nn.Conv2d(2, 3, 2), nn.ReLU()).to(memory_format=layout)  # type: ignore[call-overload]
+    module = nn.Sequential(nn.Conv2d(2, 3, 2), nn.ReLU()).to(memory_format=layout)
     both = nn.Sequential(module, Function(lambda y: (y, y.contiguous().flatten(1) * 2)))
     record(name, both, [(x.to(memory_format=layout),) for (x,) in floats((2, 2, 3, 4))])
 

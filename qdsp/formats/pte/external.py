@@ -67,6 +67,6 @@ def _read_entries(data: bytes) -> dict[str, tuple[Array, Layout | None]]:
             segment_bytes(data, base, root.item(1, entry.scalar(1, "I"))),
             entry.table(2),
         )
-        layout = table and (table.scalar(0, "b"), *read_layout("tensor", table, 1, 2))
+        layout = (table.scalar(0, "b"), *read_layout("tensor", table, 1, 2)) if table else None
         entries[entry.text(0)] = stored, layout
     return entries

@@ -74,7 +74,7 @@ def _stated_by(layer: Layer) -> Iterator[tuple[Tensor, Quantization]]:
     if operator is None or "quantize" not in layer.op or len(layer.outputs) != 1:
         return
     names = (parameter.name for parameter in operator.parameters)
-    args = dict(zip(names, layer.args, strict=False), output=layer.outputs[0])
+    args: dict[str, Any] = dict(zip(names, layer.args, strict=False), output=layer.outputs[0])
     for tensor_name, scale_name, zero_name in _STATED:
         tensor, scales = args.get(tensor_name), _numbers(args.get(scale_name))
         zero = args.get(zero_name or "")

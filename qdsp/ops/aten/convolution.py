@@ -74,7 +74,9 @@ def _convolution(
         planar, kernel = ((*shape[:2], 1, shape[2]) for shape in (planar, kernel))
         stride, padding, dilation = (1, *stride), (0, *padding), (1, *dilation)
     batch, channels, *space = planar
-    window = window_over((batch, *space, channels), kernel[2:], stride, padding, dilation)
+    window = window_over(
+        (batch, *space, channels), (kernel[2], kernel[3]), stride, padding, dilation
+    )
 
     def emit(plan: Plan, out: Buffer) -> None:
         x, w = working(plan, input).reshape(planar), working(plan, weight).reshape(kernel)
@@ -104,10 +106,8 @@ def _aten_convolution(
         return np.flip(array.swapaxes(0, 1), tuple(range(2, array.ndim)))
 
     check_rank("weight", weight, "..., C, O / groups, K")
-    lists, shape = (
-        (stride, padding, dilation, output_padding),
-        layout.shape_of(weight.shape, as_cadence),
-    )
+    shape = layout.shape_of(weight.shape, as_cadence)
+    lists = (stride, padding, dilation, output_padding)
     geometry = TransposedGeometry(input.shape, shape, *lists, groups, channel_last=False)
     return _transposed(input, weight, as_cadence, bias, geometry, channel_major=False)
 
@@ -139,22 +139,19 @@ def _cadence_convolution_3d(
     """A 2-D convolution for each output depth, whose channels are (channel, depth tap)."""
     check_rank("input", input, "B, C, D, H, W")
     _check_operands(input, weight, bias, groups)
-    lists = {"stride": stride, "padding": padding, "dilation": dilation}
-    for name, values in lists.items():
+    for name, values in (("stride", stride), ("padding", padding), ("dilation", dilation)):
         require(len(values) in (1, 3), f"{name} is {list(values)}; give one value, or three")
     (batch, channels, depth, height, width), (outputs, _, taps, *kernel) = input.shape, weight.shape
 
     # Along the depth, the input is an image of one column whose pixels are whole planes.
     column = (batch * channels, depth, 1, height * width)
-    first = (
-        (values[0], neutral) for values, neutral in zip(lists.values(), (1, 0, 1), strict=True)
-    )
-    canvas = Canvas(column, window_over(column, (taps, 1), *first))
+    steps, pads, gaps = (stride[0], 1), (padding[0], 0), (dilation[0], 1)
+    canvas = Canvas(column, window_over(column, (taps, 1), steps, pads, gaps))
     depths = canvas.window.out[0]
     planes = (batch * depths, channels * taps, height, width)
     check_size(planes, input.dtype)
-    rest = (values[-2:] for values in lists.values())
-    window = window_over((planes[0], height, width, planes[1]), (kernel[0], kernel[1]), *rest)
+    image, taps_2d = (planes[0], height, width, planes[1]), (kernel[0], kernel[1])
+    window = window_over(image, taps_2d, stride[-2:], padding[-2:], dilation[-2:])
 
     def emit(plan: Plan, out: Buffer) -> None:
         cells = canvas.patches(plan, working(plan, input), 0, (0, 1, 2, 4, 5, 3))
