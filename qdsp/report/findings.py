@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from qdsp.analysis.check.results import REMARKS, Findings, LayerCheck, Proof
+from qdsp.report.firmware import firmware_sections
 from qdsp.report.sheet import Section, Sheet
 from qdsp.report.wording import layer_list
 from qdsp.text import counted
@@ -28,6 +29,7 @@ def findings_sheet(found: Findings) -> Sheet:
         Section("Layers", [_LEGEND], headings, list(map(_row, found.layers)), left=(1, 2, 3)),
         Section("Remarks", _by_layers(remarks)),
         Section("Functions and evidence", _by_layers(functions)),
+        *(firmware_sections(found.firmware) if found.firmware else ()),
     ]
     footnote = f"These findings are about qdsp's model of the target. {found.disclaimer}".strip()
     return Sheet(_verdict(found), not found.problems, subject, sections, footnote)

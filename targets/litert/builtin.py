@@ -21,38 +21,45 @@ _FLOAT64 = Rules(accumulator="wrap", ties="away", precision="float64")
 _FLOAT32 = Rules(accumulator="wrap", ties="away", multiplier="float32", precision="float32")
 _WRAPS = "at so fine an output scale, LiteRT's optimized kernel wraps large results at 16 bits"
 
-# These give the same bits as TFLite Micro: the first for any type, the others for int8 and int16.
-_MOVEMENT = """
+# The same bits as TFLite Micro's, by the output types that a test compares with LiteRT.
+_SAME = {
+    ("int8", "int16", "float32"): """
+        RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE CONCATENATION PAD PADV2 STRIDED_SLICE SLICE SPLIT
+        SPLIT_V PACK UNPACK REVERSE_V2 MINIMUM MAXIMUM SQUARE
+    """,
+    ("int8", "int16"): """
+        AVERAGE_POOL_2D MAX_POOL_2D RELU RELU6 PRELU ABS BATCH_MATMUL RESIZE_NEAREST_NEIGHBOR
+    """,
+    ("int8",): """
+        REDUCE_MAX REDUCE_MIN RSQRT HARD_SWISH RESIZE_BILINEAR MIRROR_PAD GATHER SPACE_TO_BATCH_ND
+        BATCH_TO_SPACE_ND SPACE_TO_DEPTH DEPTH_TO_SPACE
+    """,
+    ("int32",): "ARG_MIN ARG_MAX",
+}
+_VARIABLES = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE")
+# For any other type these round nothing, or once as IEEE 754 says.
+_EXACT = """
     RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE CONCATENATION PAD PADV2 STRIDED_SLICE SLICE SPLIT SPLIT_V
-    PACK UNPACK REVERSE_V2 RESIZE_NEAREST_NEIGHBOR MIRROR_PAD GATHER SPACE_TO_BATCH_ND
-    BATCH_TO_SPACE_ND SPACE_TO_DEPTH DEPTH_TO_SPACE MINIMUM MAXIMUM ARG_MIN ARG_MAX SQUARE
-    VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE CALL_ONCE
+    PACK UNPACK REVERSE_V2 RESIZE_NEAREST_NEIGHBOR MIRROR_PAD GATHER GATHER_ND SPACE_TO_BATCH_ND
+    BATCH_TO_SPACE_ND SPACE_TO_DEPTH DEPTH_TO_SPACE SHAPE FILL ZEROS_LIKE BROADCAST_TO SELECT_V2
+    BROADCAST_ARGS DYNAMIC_UPDATE_SLICE IF WHILE LOGICAL_AND LOGICAL_OR LOGICAL_NOT REDUCE_ALL CAST
+    MINIMUM MAXIMUM ARG_MIN ARG_MAX REDUCE_MAX REDUCE_MIN MAX_POOL_2D ADD SUB MUL ABS NEG RELU RELU6
+    CEIL FLOOR ROUND
 """
-_SAME_ARITHMETIC = """
-    AVERAGE_POOL_2D MAX_POOL_2D REDUCE_MAX REDUCE_MIN RELU RELU6 PRELU ABS RSQRT HARD_SWISH
-    BATCH_MATMUL RESIZE_BILINEAR
-"""
-# These round nothing, or once by IEEE 754, but no test holds them against LiteRT.
-_UNTESTED = """
-    SHAPE IF WHILE FILL ZEROS_LIKE BROADCAST_TO BROADCAST_ARGS GATHER_ND DYNAMIC_UPDATE_SLICE
-    SELECT_V2 LOGICAL_AND LOGICAL_OR LOGICAL_NOT REDUCE_ALL CEIL FLOOR ROUND NEG
-"""
-_ONE_FLOAT_OPERATION = "ADD SUB MUL ABS RELU RELU6 MAX_POOL_2D REDUCE_MAX REDUCE_MIN"
 
 
 def resolve(base: Resolution, call: Call, optimized: bool) -> Resolution | None:
-    if call.op in _MOVEMENT.split():
+    if call.op in _VARIABLES:
         return base
-    if call.op in _UNTESTED.split() or (
-        call.op in _ONE_FLOAT_OPERATION.split() and not is_quantized(call)
-    ):
-        note = "any correct kernel gives these bits, for finite values"
-        return replace(base, evidence="inferred", note=note)
-    if not (call.outputs and is_quantized(call)):
-        return None
-    if call.op in _ROWS:
+    if call.op in _ROWS and is_quantized(call):
         return _ROWS[call.op](base, call, optimized)
-    return base if call.op in _SAME_ARITHMETIC.split() else None
+    tested = (types for types, names in _SAME.items() if call.op in names.split())
+    if any(call.outputs[0].dtype.name in types for types in tested):
+        return base
+    if call.op not in _EXACT.split():
+        return None
+    note = "any correct kernel gives these bits, for values that are finite and in range"
+    return replace(base, evidence="inferred", note=note)
 
 
 def _vectorized(base: Resolution, run: int, vector: int) -> Resolution:
@@ -97,6 +104,8 @@ def _fully_connected(base: Resolution, call: Call, optimized: bool) -> Resolutio
 
 def _add_or_subtract(base: Resolution, call: Call, optimized: bool) -> Resolution:
     tensors = first, second, y = call["input1"], call["input2"], call.outputs[0]
+    if not (first.scale and second.scale):
+        return base.undefined("LiteRT aborts on an input whose scale is 0", "quantize it again")
     if y.dtype == np.int16:
         if call["pot_scale_int16"] and None not in (power_of_two(t.scale) for t in tensors):
             return not_modelled(base, "pot_scale_int16 selects an older kernel for these scales")

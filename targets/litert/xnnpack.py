@@ -37,8 +37,12 @@ def _weight_scales(call: Call) -> tuple[float, ...]:
     return tuple(call["filter"].quantization.scales)
 
 
+def _is_stored(tensor: Tensor) -> bool:
+    return tensor.value is not None and not tensor.is_folded
+
+
 def _is_static(weight: Tensor) -> bool:
-    return weight.value is not None and not weight.zero_point
+    return _is_stored(weight) and not weight.zero_point
 
 
 def _weighted(call: Call) -> Rules | None:
@@ -56,7 +60,12 @@ def _batch_matmul(call: Call) -> Rules | None:
 def _transpose_conv(call: Call) -> Rules | None:
     _, height, width, _ = call["filter"].shape
     has_gaps = height < call["stride_h"] or width < call["stride_w"]
-    return None if has_gaps and call["padding"] == "SAME" else _weighted(call)
+    has_fixed_shape = _is_stored(call["output_shape"])
+    return (
+        _weighted(call)
+        if has_fixed_shape and not (has_gaps and call["padding"] == "SAME")
+        else None
+    )
 
 
 def _add_or_subtract(call: Call) -> Rules | None:

@@ -41,10 +41,6 @@ class Desktop:
         )
         self._interpreter.allocate_tensors()
 
-    @property
-    def is_delegated(self):
-        return any(op["op_name"] == "DELEGATE" for op in self._interpreter._get_ops_details())
-
     def run(self, *inputs):
         """One array, or a tuple if the model has several outputs."""
         interpreter = self._interpreter

@@ -173,6 +173,17 @@ def test_unusual_layers(op):
     assert assert_as_claimed(build(op), [inputs_for(rng, op) for _ in range(5)]) == 3
 
 
+def test_the_delegate_leaves_a_transposed_convolution_whose_shape_is_computed():
+    rng, shape = np.random.default_rng(5), Node((4,), "int32")
+    x, y = tensor(1, 9, 9, 4), tensor(1, 9, 9, 4, scale=8)
+    weight = constant(values(rng, (4, 1, 1, 4), "int8"), 0.5)
+    layer = Op("TRANSPOSE_CONV", [shape, weight, x], [y], stride_h=1, stride_w=1)
+    data = build(Op("SHAPE", [x], [shape], out_type=tflite.TensorType.INT32), layer)
+    sample = values(rng, x.shape, "int8")
+    expected = Desktop(data, "xnnpack").run(sample)
+    assert_same_bits(qdsp.load(data).run(sample, backend="litert"), expected)
+
+
 SHARED = [
     *(f"tflite/{name}" for name in ("kws", "resnet8", "vww", "anomaly", "micro_speech")),
     *(f"tflite/{name}" for name in ("hello_world", "keyword_svdf", "dtln")),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from qdsp.analysis.check.firmware import firmware_needs
 from qdsp.analysis.check.proofs import Prover
 from qdsp.analysis.check.results import Finding, Findings, Kind, LayerCheck, Proof, Witness
 from qdsp.model.graph import Layer
@@ -52,6 +53,7 @@ def check(model: Model, backend: BackendLike = "hifi") -> Findings:
         tuple(layers),
         sum(tensor.nbytes for tensor in weights),
         chosen.disclaimer,
+        firmware_needs(network),
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from qdsp.analysis.check.firmware import Firmware
 from qdsp.tensor import Array
 
 Kind = Literal[
@@ -93,6 +94,7 @@ class Findings(Sequence[Finding]):
     weight_bytes: int
     # What the target says about its own evidence.
     disclaimer: str = ""
+    firmware: Firmware | None = None
 
     @property
     def problems(self) -> tuple[Finding, ...]:

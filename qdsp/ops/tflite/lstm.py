@@ -72,6 +72,8 @@ class _Layer:
     cell_scale: float
     # The greatest size of the cell's integers, if they are clipped.
     clip: int | None
+    # How the hidden state is quantized when it is written, if that is not how it is read.
+    written: Tensor | None = None
 
     def cell_range(self, rules: Rules) -> tuple[int, int]:
         if self.clip is None or "cell_clip" in rules.ignored:
@@ -79,7 +81,7 @@ class _Layer:
         return -self.clip, self.clip
 
     def to_hidden(self, scale: float) -> Rescale:
-        hidden_scale, zero_point = quantization("the hidden state", self.hidden)
+        hidden_scale, zero_point = quantization("the hidden state", self.written or self.hidden)
         return Rescale.to(self.hidden.dtype, Scale(scale, divisor=hidden_scale), zero_point)
 
 
@@ -90,8 +92,10 @@ def lstm(
     fused_activation_function: str,
     cell_clip: float,
     time_major: bool,
+    hidden_quantization: Any = None,
     output: Tensor,
 ) -> Computation:
+    """`hidden_quantization` is that of the last intermediate tensor. Only the desktop reads it."""
     quantization("x", x)
     check_rank("x", x, "time, batch, features" if time_major else "batch, time, features")
     axes = (0, 1, 2) if time_major else (1, 0, 2)
@@ -99,12 +103,14 @@ def lstm(
     inputs = dict(enumerate((x, *rest)))
     check_variant(inputs, fused_activation_function)
     layer = _layer(inputs, batch, cell_clip)
+    written = replace(layer.hidden, quantization=hidden_quantization or layer.hidden.quantization)
     cells = layer.hidden.shape[1]
 
     def emit(plan: Plan, out: Buffer) -> None:
         sequence = plan.scratch((steps, batch, cells), x.dtype)
+        used = replace(layer, written=written) if plan.rules.method == "litert" else layer
         with plan.inner():
-            _recur(plan, layer, transposed(plan, plan[x], *axes), sequence)
+            _recur(plan, used, transposed(plan, plan[x], *axes), sequence)
         copy(plan, sequence, out, lambda array: array.transpose(axes))
 
     warnings = unscaled((layer.hidden,), (output,))
