@@ -1,7 +1,40 @@
-"""The C interface of Cadence's nnlib, for porting firmware. None of it has run on a DSP.
+"""The C interface of Cadence's nnlib 4.1.0, for porting firmware. None of it has run on a DSP.
 
-Pointers are flat arrays, or None for null. Results are written into `p_out`. A function returns 0,
-or -1 where nnlib's argument checks fail. A buffer that is too short for its strides raises.
+>>> out = np.zeros(2, np.int8)
+>>> weight, x, bias = np.int8([1, 2, 3, -4, 5, -6]), np.int8([10, -20, 30]), np.int32([21, 4])
+>>> xa_nn_fully_connected_asym8sxasym8s_asym8s(out, weight, x, bias, 3, 2, -2, 1, 2**30, -2, 5)
+0
+>>> out.tolist()
+[16, -32]
+
+From C to Python
+    A pointer is a flat array of the C type, or a list if it is only read. NULL is None.
+    &buffer[k] is buffer[k:], or Pointer(buffer, k) if a negative stride reaches before k.
+    A function writes into `p_out`, leaving the elements that its strides skip, and returns 0.
+    Where nnlib's argument checks fail it returns -1, and a buffer overrun or a wrong type raises
+    a QdspError; neither writes anything. Every buffer counts as aligned.
+    The matrix functions add their input zero biases, so pass minus the zero point. Dequantize and
+    requantize subtract theirs, and `out_zero_bias` is the zero point itself.
+    The sym16s functions take an int64 bias below 2^55 in size. asym8 is another name for asym8u.
+
+Backends
+    `backend` is "hifi" unless given; None follows `use_backend` and QDSP_BACKEND.
+    "hifi:rounding=single" is nnlib built with SINGLE_ROUNDING=1. nnlib has no reference build, so
+    "reference" is the arithmetic of TFLite Micro's portable kernels.
+
+Defects, each of which gives a DeviceWarning
+    Reproduced, unless defects=fixed:
+        On HiFi 4, signed 8-bit matXvec with p_mat2, no bias and 8 or more rows takes the result of
+        row r - 4 as the bias of row r, and asym16s_asym8s wraps near 2^31 as it adds the zero bias.
+        The sym16s functions multiply wrongly by a negative multiplier, and wrap past 32 bits.
+    Reproduced, as in the portable kernels:
+        A left shift that overflows wraps in asym8s matmul, all asym8u matrix functions and
+        asym16s_asym16s.
+    Undefined, so qdsp gives the intended value:
+        matmul_per_chan_sym8sxsym16s_sym16s reads a null bias.
+        On HiFi 5, int8 matmul with at most 16 dense columns may ignore out_offset, and the
+        per-channel one may be wrong if both strides are multiples of 16 and cols1 is not.
+        Where strides send several results to one element, qdsp keeps the last vector's.
 """
 
 from qdsp.nnlib import elementwise, matrix, prototypes

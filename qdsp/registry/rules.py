@@ -102,7 +102,8 @@ class Rules:
     )
     # What a positive shift does to a 32-bit value before it is multiplied.
     left_shift: Literal["unbounded", "wrap", "saturate"] = _rule("unbounded", "shift_overflow")
-    # Whether a function is evaluated in real numbers, or by a runtime's integer algorithm.
+    # Whether a function is evaluated in real numbers, or by a runtime's own algorithm:
+    # that of TFLite Micro, nnlib, LiteRT's builtin kernels or XNNPACK.
     method: Literal["real", "fixed_point", "nnlib", "litert", "xnnpack"] = _rule(
         "real", "approximation"
     )
@@ -114,27 +115,28 @@ class Rules:
     )
     # Whether the zero point is added before or after rounding.
     zero_point: Literal["after", "before"] = _rule("after", "zero_point_order")
-    # How the scale becomes a number. docs/trust.md defines each form.
+    # How the scale a * b / c becomes a number. f32 rounds to float32. Where the caller gives a
+    # Q31 multiplier and a shift, each q31 form uses them as they are.
     multiplier: Literal[
-        "real",
-        "float32",
-        "float32_reciprocal",
-        "float32_division",
-        "q31",
-        "q31_float32_product",
-        "q31_float32",
-        "q31_truncated",
-        "q15",
-        "q15_float32_product",
-        "float32_steps",
-        "q8",
+        "real",  # the exact ratio
+        "float32",  # f32(a * b / c)
+        "float32_reciprocal",  # f32(a * b) and then f32(1 / c), as two multiplies
+        "float32_division",  # times f32(a * b), and then divided by c in float32
+        "q31",  # the float64 ratio, rounded to 31 bits, with a shift
+        "q31_float32_product",  # the same from f32(a * b) / c
+        "q31_float32",  # the same from f32(f32(a * b) / c)
+        "q31_truncated",  # trunc(f32 scale * 2^31) with no shift, so a small scale loses bits
+        "q15",  # q31, cut to 16 bits
+        "q15_float32_product",  # q31_float32_product, cut to 16 bits
+        "float32_steps",  # f32(f32(a * b) / c), as one multiply
+        "q8",  # f32(f32(a / c) * b), rounded to 8 bits of fraction
     ] = _rule("real", "multiplier_precision")
     # The type in which a value is scaled. "paired_float32" is HiFi's vector unit, which takes two
     # values at a time and fuses multiply and add; an odd last value is left to plain float32.
     precision: Literal["exact", "float64", "float32", "paired_float32"] = _rule(
         "exact", "float_precision"
     )
-    # Whether products are summed as integers, or one by one in float32.
+    # Whether products are summed as integers, or one by one in float32. The two agree below 2^24.
     summation: Literal["integer", "float32"] = _rule("integer", "float_precision")
     # The type of dequantized values. "mixed" is float32 with float64 statistics.
     floats: Literal["float64", "mixed", "float32"] = _rule("float64", "float_precision")

@@ -57,7 +57,7 @@ def _with_convolution_defect(resolution: Resolution, call: Call) -> Resolution:
             "HiFi drops the dilation of an int16 convolution, and has no scratch buffer for it",
             "convert again with the converter's attribute "
             "_experimental_full_integer_quantization_bias_type=tf.int32, which selects the "
-            "portable kernel",
+            "portable kernel but breaks int16 dense and depthwise layers",
         )
     if call["bias"] is None:
         return resolution.undefined(_NO_SCRATCH.format("without a bias"), _ADD_A_BIAS + bypass)
@@ -80,7 +80,7 @@ def _depthwise(call: Call, options: Options) -> Resolution:
     return same_arithmetic(f"{function}xsym16s", call, options).undefined(
         "HiFi 5 reserves about half the scratch buffer that an int16 depthwise convolution needs, "
         "so all but small layers overwrite other tensors",
-        "use int8 activations, or a layer without a bias, which runs the portable kernel",
+        "convert the model with int8 activations",
     )
 
 
@@ -99,7 +99,7 @@ def _transpose_conv(call: Call, options: Options) -> Resolution:
         return resolution
     return resolution.reproducing(
         f"HiFi leaves out the fused {activation} of a transposed convolution",
-        "clamp in a later layer that the converter does not fuse into this one",
+        "remove kernels/xtensa/transpose_conv.cc from the build, which then takes the portable one",
         ignored={"fused_activation_function"},
     )
 

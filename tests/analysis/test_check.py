@@ -11,6 +11,7 @@ from tests.builders.random_ops import FORMS, random_case
 from tests.builders.small_cnn import small_cnn
 from tests.builders.tflite import Node, Op, build, constant
 from tests.support import DATA, TFLITE_MODELS, needs_tflite_models
+from tests.tflite.product_cases import lstm
 
 LIMIT = 2**31
 seeds = st.integers(0, 2**32)
@@ -184,14 +185,28 @@ def test_costs():
     assert (found.macs, found.weight_bytes) == (2368, 820)
 
 
-def test_says_what_is_not_modelled_and_what_is_not_on_nnlib():
+def test_says_what_is_approximate_and_what_is_not_on_nnlib():
     found = qdsp.check(qdsp.load(DATA / "executorch" / "attention.pte"))
-    remarks = {finding.op: finding.kind for finding in found}
-    assert remarks["aten::_softmax"] == "not_modelled"
-    assert remarks["quantized_layer_norm"] == "not_on_nnlib"
-    assert "quantized_linear" not in remarks
+    remarks = {(finding.op, finding.kind) for finding in found}
+    assert {("aten::_softmax", "approximate"), ("quantized_layer_norm", "not_on_nnlib")} <= remarks
+    assert "quantized_linear" not in dict(remarks)
     assert not found.problems
-    assert "nothing is known of the device: layer 6" in " ".join(str(found).split())
+
+
+def test_says_what_is_not_modelled():
+    x, y = Node((4,), "float32"), Node((4,), "float32")
+    found = qdsp.check(qdsp.load(build(Op("SOFTMAX", [x], [y], beta=1.0))), "litert")
+    assert ([finding.kind for finding in found], found.problems) == (["not_modelled"], ())
+    assert "nothing is known of the device: layer 0" in " ".join(str(found).split())
+
+
+def test_counts_every_time_step_of_an_lstm_and_prints_what_firmware_needs():
+    op = lstm(np.random.default_rng(1), "int8")
+    (*lead, features), cells = op.inputs[0].shape, op.outputs[0].shape[-1]
+    found = qdsp.check(qdsp.load(build(op)))
+    assert min(lead) > 1
+    assert found.macs == np.prod(lead) * 4 * cells * (features + cells)
+    assert "resolver.AddUnidirectionalSequenceLSTM();" in str(found)
 
 
 @pytest.mark.parametrize("path", sorted((DATA / "executorch").glob("*.pte")), ids=lambda p: p.stem)

@@ -1,5 +1,6 @@
 """What the computed vectors leave out: pointers, defects, HiFi 5 and the other targets."""
 
+import doctest
 import inspect
 import warnings
 
@@ -267,3 +268,8 @@ def test_dequantize_takes_any_scale():
     assert elementwise(function, [3, -1], np.float32, 1, -np.inf) == [-np.inf, np.inf]
     for zero in (0.0, -0.0):
         assert np.signbit(elementwise(function, [3], np.float32, 1, zero)) == np.signbit(zero)
+
+
+def test_the_example_in_the_modules_help():
+    results = doctest.testmod(nnlib, extraglobs={"np": np})
+    assert (results.failed, results.attempted) == (0, 4)

@@ -23,10 +23,24 @@ _DATA_DEPENDENT: dict[str, Kind] = {"domain": "undefined", "defect": "defect"}
 
 
 def check(model: Model, backend: BackendLike = "hifi") -> Findings:
-    """Per layer: overflows that can or cannot happen, defects, rejected arguments, and costs.
+    """Find what can go wrong in a model on a backend, for any input.
 
-    A proof holds for every input of the layer. An overflow comes with a layer input that was run
-    and caused it.
+    The result is a sequence of findings, and prints as the report of `qdsp check`. A finding has
+    `layer`, `op`, `message`, `evidence`, perhaps a `witness`, and one of these values of `kind`:
+
+        accumulator_overflow  A sum leaves the accumulator on the witness.
+        shift_overflow        The left shift before the multiply leaves 32 bits on the witness.
+        not_proved            No bound fits, and no input was found that overflows.
+        undefined             The device's result on the witness is not known.
+        defect                The layer meets a defect of the runtime. The message has advice.
+        rejected              The vendor's library would refuse an argument.
+        not_modelled          The device runs something that qdsp does not know.
+        approximate           The device's last bits are unknown.
+        not_on_nnlib          The layer computes, but outside the target's library.
+
+    `problems` leaves out the last three kinds. `layers` has each layer's costs, and a proof for
+    its `accumulator` and its `left_shift` that holds for every input of that layer. `firmware` has
+    the inputs' and outputs' quantization, the operators to register and the memory needed.
     """
     network, chosen = network_of(model), current_backend(backend)
     layers: list[LayerCheck] = []

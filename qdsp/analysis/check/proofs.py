@@ -39,7 +39,7 @@ class _Range:
 
     @classmethod
     def of_sums(cls, product: Convolution, rules: Rules) -> "_Range":
-        """Of the dot products, both before and after the bias is added."""
+        """Bound the dot products, both before and after the bias is added."""
         (low, high), biases = product.dot_range(), product.biases.astype(np.float64)
         ends = low + np.minimum(biases, 0), high + np.maximum(biases, 0)
         return cls(product, *ends, product.accumulator_bits(rules))
@@ -67,7 +67,7 @@ class _Range:
 
 
 class Prover:
-    """One layer, planned for one backend."""
+    """Plans one layer for one backend, and then bounds or runs that plan."""
 
     def __init__(self, network: Network, node: Node, resolution: Resolution) -> None:
         plan = network.plan_layer(node, resolution)

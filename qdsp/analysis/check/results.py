@@ -58,8 +58,9 @@ class LayerCheck:
     function: str
     evidence: str
     on_nnlib: bool
-    # Integer multiply-accumulates for one sample.
+    # Integer multiply-accumulates for one sample, padding included. A float layer has 0.
     macs: int
+    # The constants that it reads, and the other tensors that it reads and writes.
     weight_bytes: int
     input_bytes: int
     output_bytes: int

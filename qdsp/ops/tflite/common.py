@@ -64,7 +64,7 @@ def alike(**tensors: Tensor) -> list[tuple[float, int]]:
 
 
 def weight_scales(name: str, weight: Tensor, axis: int) -> Array:
-    """Of symmetric weights: one scale, or one per index along `axis`."""
+    """The scales of symmetric weights: one in all, or one per index along `axis`."""
     found = weight.quantization
     if found is None or any(found.zero_points) or (len(found.scales) > 1 and found.axis != axis):
         raise UnsupportedError(

@@ -119,7 +119,7 @@ def _to_q4(centered: Array, scale: float) -> tuple[Array, Array]:
 
 
 def _inverse_of_one_plus(x: Array) -> Array:
-    """In Q1.30, from Q0.31."""
+    """1 / (1 + x), from Q0.31 to Q1.30."""
     return newton_raphson((x + 2**31) >> 1, False)
 
 
@@ -155,13 +155,13 @@ def _read_sigmoid(x: Array, fraction_bits: int, beyond: int) -> Array:
 
 
 def sigmoid_q15(x: Array) -> Array:
-    """The unit of x is 1 / (3 * 4096)."""
+    """The result is in Q0.15, and the unit of x is 1 / (3 * 4096)."""
     upper = _read_sigmoid(x, 9, 32767 << 10)
     return shift_right_ties_up(np.where(x < 0, 2**25 - upper - 1, upper), 10).astype(np.int16)
 
 
 def tanh_q15(x: Array) -> Array:
-    """The unit of x is 1 / (3 * 4096)."""
+    """The result is in Q0.15, and the unit of x is 1 / (3 * 4096)."""
     size = _read_sigmoid(x, 8, 65535 << 8) - 2**23
     return shift_right_ties_up(np.where(x < 0, -size - 1, size), 8).astype(np.int16)
 
@@ -185,7 +185,7 @@ def tanh_int16(x: Array, scale: float, _rules: Rules) -> Array:
 
 
 def rsqrt(centered: Array, scale: float, output_scale: float, rules: Rules) -> Array:
-    """Without the output's zero point. From 0 down it gives more than any output can hold."""
+    """1 / sqrt(x) without the output's zero point. For x <= 0 it is more than any output holds."""
     mantissa, shift = inverse_root(np.maximum(centered, 0))
     root = _requantize(np.ones_like(centered), mantissa, shift + 20, rules)
     factor, exponent = _multiplier(1 / (math.sqrt(scale) * output_scale))

@@ -270,7 +270,7 @@ class _Desktop(_FixedPoint):
 
 
 class _Real(_Method):
-    """In float64. Only the two states are rounded, once in each step."""
+    """Computes in float64. Only the two states are rounded, once in each step."""
 
     def sums(self, gates: list[_Dense], values: Operand) -> Buffer:
         out = self.per_gate(values, np.int64)

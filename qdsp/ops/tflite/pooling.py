@@ -23,7 +23,7 @@ _SCALE_TOLERANCE = 1e-6
 
 
 def shared_zero_point(input: Tensor, output: Tensor) -> int:
-    """Of two tensors that must be quantized alike."""
+    """The zero point of two tensors that must be quantized alike."""
     scale, zero_point = quantization("input", input)
     y_scale, y_zero = quantization("output", output, input.dtype.name)
     require(

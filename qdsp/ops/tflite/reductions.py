@@ -29,7 +29,7 @@ from qdsp.tensor import Tensor
 
 
 class _Reduction:
-    """Seen as pooling: the reduced axes are one window, and the others are channels."""
+    """A reduction as pooling: the reduced axes are one window, and the others are channels."""
 
     def __init__(self, x: Tensor, axes: Ints, output: Tensor) -> None:
         require(x.ndim, "input is a scalar; give a tensor with axes")
