@@ -1,5 +1,7 @@
 """The desktop LiteRT interpreter, which is the oracle for the `litert` target."""
 
+import copy
+
 import flatbuffers
 import numpy as np
 import pytest
@@ -11,8 +13,11 @@ _RESOLVERS = {
 }
 
 
-def _with_intermediates(data):
-    """Give each LSTM the five tensors that converters add, and that LiteRT demands."""
+def with_intermediates(data, finer=1.0):
+    """Give each LSTM the five tensors that converters add, and that LiteRT demands.
+
+    Their scale is that of the output, divided by `finer`.
+    """
     schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
     graph = schema.Model.GetRootAs(data).Subgraphs(0)
     first = graph.Operators(0)
@@ -21,7 +26,9 @@ def _with_intermediates(data):
     model = schema.ModelT.InitFromPackedBuf(data)
     tensors, lstm = model.subgraphs[0].tensors, model.subgraphs[0].operators[0]
     lstm.intermediates = list(range(len(tensors), len(tensors) + 5))
-    tensors += [tensors[lstm.outputs[0]]] * 5
+    intermediate = copy.deepcopy(tensors[lstm.outputs[0]])
+    intermediate.quantization.scale = np.float32(intermediate.quantization.scale / finer)
+    tensors += [intermediate] * 5
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
@@ -34,7 +41,7 @@ class Desktop:
         module = pytest.importorskip(
             "ai_edge_litert.interpreter", reason="ai-edge-litert, an oracle, is not installed"
         )
-        data = _with_intermediates(data)
+        data = with_intermediates(data)
         resolver = getattr(module.OpResolverType, _RESOLVERS[kernels])
         self._interpreter = module.Interpreter(
             model_content=data, experimental_op_resolver_type=resolver

@@ -10,12 +10,13 @@ import pytest
 import tflite
 
 import qdsp
-from tests.builders.litert import Desktop
+from tests.builders.litert import Desktop, with_intermediates
 from tests.builders.random_ops import FORMS, random_case
 from tests.builders.tflite import Node, Op, build, constant
 from tests.support import DATA, TFLITE_MODELS, assert_same_bits, needs_tflite_models
 from tests.tflite.cases import CASES
 from tests.tflite.draws import activation, inputs_for, scale_between, values
+from tests.tflite.product_cases import lstm
 
 KERNELS = ("xnnpack", "optimized", "reference")
 pytestmark = [
@@ -182,6 +183,13 @@ def test_the_delegate_leaves_a_transposed_convolution_whose_shape_is_computed():
     sample = values(rng, x.shape, "int8")
     expected = Desktop(data, "xnnpack").run(sample)
     assert_same_bits(qdsp.load(data).run(sample, backend="litert"), expected)
+
+
+def test_an_lstm_writes_its_state_with_the_scale_of_an_intermediate_tensor():
+    rng = np.random.default_rng(6)
+    op = lstm(rng, "int8")
+    samples = [inputs_for(rng, op) for _ in range(4)]
+    assert assert_as_claimed(with_intermediates(build(op), finer=1.3), samples) == 3
 
 
 SHARED = [
