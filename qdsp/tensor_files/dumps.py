@@ -10,7 +10,8 @@ from typing import Any, Literal
 from qdsp.errors import FormatError
 from qdsp.model.graph import Graph
 from qdsp.tensor import Tensor
-from qdsp.tensor_files.log import Log, Name
+from qdsp.tensor_files.log import Log
+from qdsp.tensor_files.log_names import Name
 from qdsp.tensor_files.members import gather, layer_of, role_of
 from qdsp.tensor_files.printed import CRC_PREFIX
 from qdsp.tensor_files.sources import Group, open_tensors
@@ -113,7 +114,7 @@ class _DeviceFile:
                 notes.append(f"The dumped input was left out: {error}.")
         if isinstance(source, Log):
             source = source.without(_lines_of(found))
-            has_more = not has_layers and source.lines_with_digits() >= count
+            has_more = not has_layers and source.count_unnamed() >= count
         elif isinstance(source, Group) and found:
             rest = {
                 key: it

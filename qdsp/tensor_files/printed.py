@@ -12,7 +12,7 @@ from qdsp.errors import FormatError
 from qdsp.tensor import Array, Tensor
 from qdsp.tensor_files.binary import from_bytes
 from qdsp.tensor_files.convert import to_memory_order
-from qdsp.tensor_files.text.numerals import Line
+from qdsp.tensor_files.text.numerals import Lines
 from qdsp.tensor_files.values import Reader, Request, Values
 
 # Before a tensor's name, this says that an array holds a CRC for each sample.
@@ -42,7 +42,7 @@ def crcs_of(samples: Array, tensor: Tensor) -> Array:
     )
 
 
-def printed_tensors(where: str, lines: Sequence[Line]) -> dict[str, Reader]:
+def printed_tensors(where: str, lines: Lines) -> dict[str, Reader]:
     """A reader for each tensor that was printed, under the name that an export gives it."""
     records: list[tuple[str, int, _Record]] = []
     for number, text in lines:

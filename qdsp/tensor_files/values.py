@@ -106,9 +106,9 @@ def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
     return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
-def mostly_fit(flat: Array, dtype: np.dtype[Any]) -> bool:
+def mostly_fit(values: Values, tensor: Tensor) -> bool:
     """Whether most values lie in the type's range, with or without a sign."""
-    if not is_integer(dtype):
+    if not is_integer(tensor.dtype):
         return True
-    low, high = integer_range(dtype)
+    (low, high), flat = integer_range(tensor.dtype), values.flat[0 : values.size]
     return bool(2 * np.count_nonzero((low <= flat) & (flat <= high - low)) > flat.size)

@@ -150,5 +150,5 @@ def test_the_header_holds_channels_last_tensors_as_memory_does(command):
     x = np.load(model.with_suffix(".npz"))["input_0"]
     assert firmware("input", 0)(np.moveaxis(x, 2, -1)) == 0
     assert_same_bits(printed(len(x), model).values, x)
-    command("run", model, "out/golden.h", "-o", "y.npy")
-    assert_same_bits(np.load("y.npy"), np.load("out/golden.npz")["output_0"])
+    command("run", model, "out/golden.h", "-o", "y.npz")
+    assert_same_bits(np.load("y.npz")["output_0"], np.load("out/golden.npz")["output_0"])

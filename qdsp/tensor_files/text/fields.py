@@ -2,18 +2,17 @@
 
 import math
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from qdsp.errors import FormatError
-from qdsp.tensor_files.text.numerals import FLAGS, NUMBER, Line
+from qdsp.tensor_files.text.numerals import FLAGS, NUMBER, Lines
 
 INDEX_NAME = re.compile(r"|[#iknt]|idx?|index|no\.|row|run|sample|frame|time\w*|unnamed: 0", FLAGS)
 # A label for numbers that describe the data, and are not part of it.
 SUMMARY = re.compile(r".*\b(?:total|count|sum|mean|average|median|shape|dim)s?\W*", FLAGS)
-split_cells = re.compile(r"""[ \t"'|]*+[,;][ \t"'|]*+|[ \t"'|]++""").split
-
+_split = re.compile(r"""[ \t"'|]*+[,;][ \t"'|]*+|[ \t"'|]++""").split
+_PADDING = " \t,;|\"'[]{}"
 # A number is part of a label if it is in a time, a subscript or a word, or before `:` or `=`.
 _CLOCK = r"(?<!\d)\d++:\d\d(?::\d\d(?:\.\d++)?|\.\d{3}\b)(?:,\d{3}(?=[\] ]))?"
 _SUBSCRIPT = r"(?:\[[\d, ]{1,40}+\]){1,8}+ *+[:=]|(?<=\w)(?:\[\d++\])++"
@@ -35,13 +34,13 @@ class Run(NamedTuple):
     cells: list[str]
 
 
-def find_fields(lines: Sequence[Line], radix: int) -> list[list[Run]]:
+def find_fields(lines: Lines, radix: int) -> list[list[Run]]:
     """The runs of each field: those at one place in their lines, whose labels have one shape."""
     fields: dict[tuple[int, str], list[Run]] = {}
     for number, text in lines:
         place, shape, end = 0, "", 0
-        for found in (found for found in _RUNS[radix].finditer(text) if found[1]):
-            run = Run(number, text[end : found.start()][-200:], split_cells(found[1]))
+        for found in filter(lambda found: found[1], _RUNS[radix].finditer(text)):
+            run = Run(number, text[end : found.start()][-200:], _split(found[1]))
             own, end = shape_of(run.label), found.end()
             # A label that comes again, as in `x[0]=1 x[1]=2`, does not start another field.
             if not (own and f" {shape}".endswith((f" {own}", f":{own}"))):
@@ -54,22 +53,24 @@ def find_fields(lines: Sequence[Line], radix: int) -> list[list[Run]]:
 def shape_of(label: str) -> str:
     """The label with `#` for each number, and without offsets, padding or outer brackets."""
     label = re.sub(r"\b(?:0x)?[0-9a-f]*\d[0-9a-f]*\b|\d+", "#", re.sub(r"\+\d+", "", label))
-    return re.sub(r"(?<=\[) ", "", " ".join(label.split())).strip(" ,;|\"'()[]{}")
+    return re.sub(r"(?<=\[) ", "", " ".join(label.split())).strip(_PADDING + "()")
 
 
-def counts_lines(label: str, cells: Sequence[str]) -> bool:
-    """Whether the cells number or time the lines. After a name such as `x:` they may be a ramp."""
+def words_after(label: str, lines: Lines) -> dict[int, list[str]]:
+    """By line, the words that follow the last word of the label, whatever its digits are."""
+    last = re.sub(r"\d+", r"\\d+", re.escape("".join(label.strip(_PADDING).split()[-1:])))
+    parts = ((number, re.split(last or "^", text, maxsplit=1)) for number, text in lines)
+    return {number: _split(part[1].strip(_PADDING)) for number, part in parts if part[1:]}
+
+
+def is_aside(label: str, cells: list[str]) -> bool:
+    """Whether the cells count lines or stand in brackets. After `x:`, though, a ramp is data."""
     name = re.search(r"(\w+) *([:=]?) *$", label[-40:])
-    if not all(cell.isdigit() and len(cell) < 20 for cell in cells):
-        return False
-    numbers = list(map(int, cells))
-    if name and (name[2] or INDEX_NAME.fullmatch(name[1])):
-        return bool(INDEX_NAME.fullmatch(name[1])) and numbers == sorted(numbers)
-    return (
-        len(cells) > 2
-        and numbers[0] < 2
-        and numbers == [*range(numbers[0], numbers[-1] + 1)[: len(cells) + 1]]
-    )
+    if name and INDEX_NAME.fullmatch(name[1]) and all(map(str.isdigit, cells)):
+        return cells == sorted(cells, key=lambda cell: (len(cell), cell))
+    is_ramp = all(cell == str(k + (cells[0] == "1")) for k, cell in enumerate(cells))
+    is_bracketed = re.search(r"(?:^|[^:= ]) *[(\[] *$", label)
+    return bool(is_bracketed) or (is_ramp and len(cells) > 2 and not (name and name[2]))
 
 
 def in_index_order(where: str, runs: list[Run], size: int) -> list[Run]:
@@ -88,6 +89,6 @@ def in_index_order(where: str, runs: list[Run], size: int) -> list[Run]:
     count = math.prod(max(axis) - min(axis) + 1 for axis in axes)
     for indexed in rounds if size > 1 and len(runs[0].cells) == 1 else ():
         if len(indexed) != count or indexed.keys() != rounds[0].keys():
-            line = min(indexed.values()).line
-            raise FormatError(f"{where}, from line {line} on: an index is missing or repeated")
+            start = f"{where}, from line {min(indexed.values()).line} on"
+            raise FormatError(f"{start}: an index is missing or repeated")
     return [run for indexed in rounds for _, run in sorted(indexed.items())]

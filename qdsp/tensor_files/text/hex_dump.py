@@ -1,20 +1,18 @@
 """Memory dumps as `xxd` and `hexdump -C` print them."""
 
 import re
-from collections.abc import Sequence
 
 from qdsp.errors import FormatError
-from qdsp.tensor_files.text.numerals import Line
+from qdsp.tensor_files.text.numerals import FLAGS, Lines
 
-_XXD = re.compile(r"([0-9a-f]{7,16}): ((?:(?:[0-9a-f]{2})++ )++) ++(.*)", re.IGNORECASE)
-_HEXDUMP = re.compile(r"([0-9a-f]{7,16})  ((?:[0-9a-f]{2} ++)++)\|(.*)\|", re.IGNORECASE)
-_LAST_ADDRESS = re.compile(r"([0-9a-f]{7,16})()()", re.IGNORECASE)
+_XXD = re.compile(r"([0-9a-f]{7,16}): ((?:(?:[0-9a-f]{2})++ )++) ++(.*)", FLAGS)
+_HEXDUMP = re.compile(r"([0-9a-f]{7,16})  ((?:[0-9a-f]{2} ++)++)\|(.*)\|", FLAGS)
 _MAX_REPEATED_BYTES = 1 << 26
 
 
-def dumped_bytes(where: str, lines: Sequence[Line]) -> bytes | None:
+def dumped_bytes(where: str, lines: Lines) -> bytes | None:
     """The bytes of a file that `xxd` or `hexdump -C` wrote, or None if it is something else."""
-    if re.fullmatch(r":[0-9a-f]{10,}", lines[0][1], re.IGNORECASE):
+    if re.fullmatch(r":[0-9a-f]{10,}", lines[0][1], FLAGS):
         raise FormatError(f"{where} is Intel HEX; convert it with `objcopy -I ihex -O binary`")
     # A line or two of titles, such as the command itself, may come first.
     starts = [(k, found) for k, (_, text) in enumerate(lines[:10]) if (found := _match(text))]
@@ -26,7 +24,7 @@ def dumped_bytes(where: str, lines: Sequence[Line]) -> bytes | None:
             repeats = True
             continue
         place = f"{where}, line {number}"
-        if not (found := _match(text) or _LAST_ADDRESS.fullmatch(text)):
+        if not (found := _match(text) or re.fullmatch(r"([0-9a-f]{7,16})()()", text, FLAGS)):
             raise FormatError(f"{place}: {text[:40]!r} is not part of the hex dump")
         offset = int(found[1], 16) - base
         if repeats and last and len(data) < offset <= _MAX_REPEATED_BYTES:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ _WRAPPER = re.compile(
     r"|(?<![\w.])[A-Za-z][\w.]*+\(|[()]"
 )
 _START = re.compile(r"((?:[^\n\[{]*+\n){0,10}?)(|[A-Za-z$][^\n\[{]{0,40}[:=] *+)[\[{]")
+_NOT_IN_LISTS = re.compile(r"[:=]|(?!nan|inf)\b[A-Za-z]|[\]}] *[-\d\[{]")
 _AS_JSON = {"[": "[", "{": "[", "]": "],", "}": "],"}
 
 
@@ -28,36 +30,28 @@ def read_printout(where: str, text: str, tensor: Tensor) -> Values | None:
         return None
     end, label = max(text.rfind("]"), text.rfind("}")) + 1, re.escape(start[2])
     lists = re.sub("(?m)^" + re.sub(r"\d+", r"\\d+", label), "", text[start.end(1) : end])
-    if re.search(r"[:=]|(?!nan|inf)\b[A-Za-z]|[\]}] *[-\d\[{]", lists) or re.search(
-        r"\d", text[end:]
-    ):
+    if _NOT_IN_LISTS.search(lists) or re.search(r"\d", text[end:]):
         return None
-    values = read_cells(where, 1, nested_cells(where, lists), tensor)
-    return values.noting(
-        "Text around the brackets was left out." if start[1] or text[end:].strip(",;") else ""
-    )
+    note = "Text around the brackets was left out." if start[1] or text[end:].strip(",;") else ""
+    return read_cells(where, 1, nested_cells(where, lists), tensor).noting(note)
 
 
 def nested_cells(where: str, source: str | list[Any]) -> Array:
     """The spelled numbers in nested lists, or in text with brackets. Several add a first axis."""
-    try:
+    with suppress(ValueError, RecursionError):
         if isinstance(source, str):
             tokens = re.findall(r"[\[\]{}]|[^\s,;\[\]{}]+", source)
             items = "".join(_AS_JSON.get(token) or json.dumps(token) + "," for token in tokens)
             lists = json.loads(f"[{items}]".replace(",]", "]"))
             source = lists[0] if len(lists) == 1 else lists
         cells = np.array(source, object, ndmin=1)
-        if all(isinstance(cell, str) for cell in cells.ravel()):
+        if cells.size and all(isinstance(cell, str) for cell in cells.ravel()):
             return cells
-    except (ValueError, RecursionError):
-        pass
-    raise FormatError(f"{where}: the lists differ in length or depth, or one is never closed")
+    raise FormatError(f"{where}: the lists differ in length or depth, or one is empty or open")
 
 
 def read_cells(where: str, line: int, cells: Array, tensor: Tensor) -> Values:
     """The values of an array of spelled numbers, which starts on `line`."""
-    rows = cells.reshape(-1, cells.shape[-1]).tolist() if cells.size else []
-    values = parse_rows(where, [(line, row) for row in rows], tensor)
-    return replace(
-        values, lines=(), shape=cells.shape if values.size == cells.size else values.shape
-    )
+    rows = [(line, row) for row in cells.reshape(-1, cells.shape[-1]).tolist()]
+    values = replace(parse_rows(where, rows, tensor), lines=())
+    return replace(values, shape=cells.shape) if values.size == cells.size else values

@@ -1,33 +1,29 @@
 """Numbers as they are spelled in text, in decimal or in hex."""
 
 import re
-from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 
 from qdsp.errors import FormatError
 from qdsp.tensor import Tensor
-from qdsp.tensor_files.values import Values, integer_range, is_integer
+from qdsp.tensor_files.binary import from_bytes
+from qdsp.tensor_files.values import Request, Values, integer_range, is_integer
 
-_HEX = r"[-+]?0x[0-9a-f]++"
 _REAL = r"[-+]?(?:(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:e[-+]?[0-9]++)?|nan|inf(?:inity)?)"
 # A number, by radix.
-NUMBER = {10: f"(?:{_HEX}|{_REAL})", 16: "(?:0x)?[0-9a-f]++"}
+NUMBER = {10: f"(?:[-+]?0x[0-9a-f]++|{_REAL})", 16: "(?:0x)?[0-9a-f]++"}
 FLAGS = re.IGNORECASE | re.ASCII
 is_number = {radix: re.compile(number, FLAGS).fullmatch for radix, number in NUMBER.items()}
-_is_whole = re.compile("[-+]?(?:0x[0-9a-f]++|[0-9]{1,30}+)", FLAGS).fullmatch
+_is_whole = re.compile("[-+]?[0-9]{1,30}+").fullmatch
 
 # A line's number with its text, or with its cells.
-Line = tuple[int, str]
+Lines = list[tuple[int, str]]
 Row = tuple[int, list[str]]
 
 
-def parse_rows(where: str, rows: Sequence[Row], tensor: Tensor, radix: int = 10) -> Values:
+def parse_rows(where: str, rows: list[Row], tensor: Tensor, radix: int = 10) -> Values:
     """The numbers in the cells, flat: int64 if all are written as integers, else float64."""
     cells = [cell for _, row in rows for cell in row]
-    if not cells:
-        raise FormatError(f"{where} holds no numbers")
     spellings, dtype = set(cells), tensor.dtype
     _require(where, rows, {c for c in spellings if not is_number[radix](c)}, "is not a number")
     hexadecimal = spellings if radix == 16 else {cell for cell in spellings if "x" in cell.lower()}
@@ -35,23 +31,20 @@ def parse_rows(where: str, rows: Sequence[Row], tensor: Tensor, radix: int = 10)
     widths = [len(row) for _, row in rows]
     if hexadecimal == spellings and _is_memory(spellings, rows[0][1], tensor):
         _require(where, rows, {cell for cell in spellings if len(cell) % 2}, "lacks a hex digit")
-        memory = {cell: _bytes_of(cell) for cell in spellings}
-        data = b"".join(map(memory.__getitem__, cells))
-        if len(data) % dtype.itemsize:
-            raise FormatError(f"{where}: its {len(data):,} bytes are not whole {dtype} values")
-        flat = np.frombuffer(data, dtype)
-        ends = accumulate(sum(len(memory[cell]) for cell in row) for _, row in rows)
-        widths = np.diff([end // dtype.itemsize for end in ends], prepend=0).tolist()
+        # Bare digits list bytes in memory's order, and 0x marks a little-endian word.
+        memory = {c: bytes.fromhex(_digits(c))[:: -1 if c[1] in "xX" else 1] for c in spellings}
+        chunks = [b"".join(map(memory.__getitem__, row)) for _, row in rows]
+        flat = from_bytes(where, b"".join(chunks), Request(Tensor((), dtype), "")).flat
+        widths = np.diff(np.cumsum([0, *map(len, chunks)]) // dtype.itemsize).tolist()
         notes = (f"Hex values were read as memory that holds little-endian {dtype} values.",)
     elif hexadecimal and not is_integer(dtype):
         notes = (f"Hex values were read as the bits of {dtype} values.",)
-        is_bits = re.compile(f"0|0x0+|(?:0x)?[0-9a-f]{{{2 * dtype.itemsize}}}", FLAGS).fullmatch
-        others = {cell for cell in spellings if not is_bits(cell)}
+        bits = f"(?i)0|0x0+|(?:0x)?[0-9a-f]{{{2 * dtype.itemsize}}}"
+        others = {cell for cell in spellings if not re.fullmatch(bits, cell)}
         _require(where, rows, others, f"is not the bits of a {dtype}, as others are")
         flat = np.array([int(cell, 16) for cell in cells], f"u{dtype.itemsize}").view(dtype)
     elif is_integer(dtype) and all(map(_is_whole, spellings - hexadecimal)):
-        number = {cell: int(cell) for cell in spellings - hexadecimal}
-        number |= {cell: _twos_complement(cell, tensor) for cell in hexadecimal}
+        number = {c: _twos_complement(c, tensor) if c in hexadecimal else int(c) for c in spellings}
         too_large = {cell for cell, value in number.items() if not -(2**63) <= value < 2**63}
         _require(where, rows, too_large, f"does not fit {dtype}")
         flat = np.fromiter(map(number.__getitem__, cells), np.int64, len(cells))
@@ -59,10 +52,10 @@ def parse_rows(where: str, rows: Sequence[Row], tensor: Tensor, radix: int = 10)
         _require(where, rows, hexadecimal, "is hex among real numbers; write all in one way")
         flat = np.fromiter(map(float, cells), np.float64, len(cells))
     lines = tuple(zip((line for line, _ in rows), widths, strict=True))
-    return Values(where, flat, flat.shape, notes, () if hexadecimal else spellings, lines)
+    return Values(where, flat, (sum(widths),), notes, () if hexadecimal else spellings, lines)
 
 
-def _require(where: str, rows: Sequence[Row], bad: set[str], complaint: str) -> None:
+def _require(where: str, rows: list[Row], bad: set[str], complaint: str) -> None:
     for line, row in rows if bad else ():
         for column, cell in enumerate(row, 1):
             if cell in bad:
@@ -70,26 +63,18 @@ def _require(where: str, rows: Sequence[Row], bad: set[str], complaint: str) -> 
                 raise FormatError(f"{where}, line {line}, value {column}: {problem}")
 
 
-def _is_memory(spellings: set[str], first_row: Sequence[str], tensor: Tensor) -> bool:
+def _is_memory(spellings: set[str], first_row: list[str], tensor: Tensor) -> bool:
     """Whether hex cells are single bytes of a wider type, or several values packed together."""
-    size, is_float = tensor.dtype.itemsize, not is_integer(tensor.dtype)
-    if any(cell[0] in "+-" for cell in spellings):
-        return False
-    if size > 1 and all(len(_digits(cell)) == 2 for cell in spellings):
-        return is_float or len(first_row) != tensor.size
-    if len(_digits(first_row[0])) < 4 * size:
-        return False
-    high = -1 if is_float else integer_range(tensor.dtype)[1]
-    return any(len(cell) > 18 or _twos_complement(cell, tensor) > high for cell in spellings)
+    size, lengths = tensor.dtype.itemsize, {len(_digits(cell)) for cell in spellings}
+    high = integer_range(tensor.dtype)[1] if is_integer(tensor.dtype) else -1
+    if size > 1 and lengths == {2}:
+        return high < 0 or len(first_row) != tensor.size
+    is_wide = len(_digits(first_row[0])) >= 4 * size and all(map(is_number[16], spellings))
+    return is_wide and any(len(c) > 18 or _twos_complement(c, tensor) > high for c in spellings)
 
 
 def _digits(cell: str) -> str:
     return cell.lower().removeprefix("0x")
-
-
-def _bytes_of(cell: str) -> bytes:
-    """Bare digits list bytes in memory's order, and 0x marks a little-endian word."""
-    return bytes.fromhex(_digits(cell))[:: -1 if "x" in cell.lower() else 1]
 
 
 def _twos_complement(cell: str, tensor: Tensor) -> int:

@@ -4,22 +4,24 @@ import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
 from qdsp.errors import FormatError
 from qdsp.tensor_files.text.fields import INDEX_NAME, SUMMARY
-from qdsp.tensor_files.text.numerals import FLAGS, NUMBER, Line, Row, is_number
+from qdsp.tensor_files.text.numerals import FLAGS, NUMBER, Lines, Row, is_number
 from qdsp.tensor_files.values import Request, Values, is_integer
 from qdsp.text import counted
 
 LABEL_NAME = re.compile(r"labels?|class|target", re.IGNORECASE)
 # A word of nothing but numbers, with a point or a comma in it.
 _MARKED = re.compile(r"""(?<![^\s;|"=])[-+]?\d++[.,][-+\d.,eE]*+(?![^\s;|"])""")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d++,\d++(?:[eE][-+]?\d++)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d++,\d++(?:[eE][-+]?\d++)?").fullmatch
+_SEPARATING_COMMA = re.compile(r", +-?\d+,\d|^\w*,[A-Za-z]\w*$", re.MULTILINE).search
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}").fullmatch
 _NUMERIC = re.compile(f"{NUMBER[10]}|[0-9a-f]{{2,}}", FLAGS).fullmatch
+_NO_NAME = re.compile(r"[=;|\t]|\d,|:$").search
 _MOST_TITLES = 10
 
 
@@ -27,90 +29,79 @@ def with_decimal_points(where: str, text: str, request: Request) -> str:
     """Commas are decimal marks if each lies between two runs of digits that stand alone."""
     tensor, marked = request.tensor, _MARKED.findall(text)
     commas = [word for word in marked if "," in word]
-    are_decimal = bool(commas) and all(map(_DECIMAL_COMMA.fullmatch, commas))
-    are_decimal = are_decimal and not re.search(r", +-?\d+,\d", text)
+    are_decimal = commas and all(map(_DECIMAL_COMMA, commas)) and not _SEPARATING_COMMA(text)
     if are_decimal and not re.search(r',0\d|"\S*\d,\d|\d[ \t;|]+[-+]?\d', text):
         # One such word to a line may just as well be two integers.
         suits_pairs = 2 in (tensor.size, *tensor.shape[-1:]) or len(commas) % tensor.size
         if is_integer(tensor.dtype) and (suits_pairs or not tensor.quantization):
             return text
         if suits_pairs or len(commas) == 1:
-            raise FormatError(
-                f"{where}: {commas[0]!r} may be two values or one with a decimal comma; use a "
-                "decimal point, or put a space after a comma that separates values"
-            )
+            fix = "use a decimal point, or put a space after a comma between values"
+            raise FormatError(f"{where}: {commas[0]!r} may be one value or two; {fix}")
     is_wide = is_integer(tensor.dtype) and tensor.dtype.itemsize > 1
-    if marked and (are_decimal or is_wide) and all(map(_THOUSANDS.fullmatch, marked)):
-        raise FormatError(
-            f"{where}: {marked[0]!r} may have a decimal mark or a thousands separator; write "
-            "integers without one, or real values with four decimals"
-        )
-    if not are_decimal:
-        return text
-    request.notes.append("Commas inside numbers were read as decimal commas.")
-    return _MARKED.sub(lambda word: word[0].replace(",", "."), text)
+    if marked and (are_decimal or is_wide) and all(map(_THOUSANDS, marked)):
+        fix = "write integers without one, or real values with four decimals"
+        raise FormatError(f"{where}: {marked[0]!r} may have a thousands separator; {fix}")
+    request.notes.extend(["Commas in numbers were read as decimal commas."] if are_decimal else [])
+    return _MARKED.sub(lambda word: word[0].replace(",", "."), text) if are_decimal else text
 
 
-def find_header(where: str, lines: Sequence[Line], size: int) -> tuple[list[str], list[Row]]:
+def find_header(where: str, lines: Lines, size: int) -> tuple[list[str], list[Row]]:
     """The names of the columns and the rows of cells below them, if the table has a header."""
     filled = [line for line in lines if line[1].strip(",;|\t- ")]
     for k, ((number, text), (_, below)) in enumerate(pairwise(filled[: _MOST_TITLES + 1])):
-        separator = next(
-            (s for it in (below[:-1], below) for s in ";|\t," if s in it.replace(",\t", ",")), " "
-        )
+        inner = below[:-1].replace(",\t", ",") + below[-1] * (below[-1] in text[:-1])
+        separator = next((mark for mark in ";|\t," if mark in inner), " ")
         names, cells = _split(text, separator), _split(below, separator)
-        counts = [name for name in names if name] == [*map(str, range(len(names) - (not names[0])))]
-        if counts and names[0] and (len(names) != size or size < 3 or cells[0] == str(size)):
-            return [], []
-        if counts and names[0] and size <= 128 and "." not in below:
-            raise FormatError(
-                f"{where}, line {number}: 0, 1, 2, ... may be a header or a sample; remove it if "
-                "it is a header (header=False in pandas), or else use .npy"
-            )
-        numbered = [found for name in names if (found := re.fullmatch(r"(\D++)(\d{1,9})", name))]
-        in_order = [int(found[2]) for found in numbered] == [*range(len(numbered))]
-        # Names such as f0, f1 or acc are not hex.
-        in_hex = sum(bool(_NUMERIC(name)) and len(name) != 3 for name in names)
-        has_numbers = any(map(is_number[10], names)) or in_hex > len(numbered) * in_order
+        is_log = re.search(r":(?!\d\d)|[=\[>]", below) or any(map(_NO_NAME, names))
         has_data = any(map(LABEL_NAME.fullmatch, names)) or any(map(_NUMERIC, cells))
-        is_log = re.search(r":(?!\d\d)|[=\[>]", below)
-        if len(names) == len(cells) > 1 and has_data and not is_log and (counts or not has_numbers):
-            # Sorting columns by name puts f10 before f2.
-            for left, right in pairwise(numbered):
-                if left[1] == right[1] == numbered[0][1] == numbered[-1][1] and int(left[2]) > int(
-                    right[2]
-                ):
-                    raise FormatError(
-                        f"{where}: column {left[0]} comes before {right[0]}; put the columns in "
-                        "the model's order, or remove the header if they are"
-                    )
+        is_table = len(names) == len(cells) > 1 and has_data and not is_log
+        if is_table and _are_names(f"{where}, line {number}", names, cells, size):
             return names, [(n, _split(text, separator)) for n, text in filled[k + 1 :]]
     return [], []
 
 
-def data_columns(names: Sequence[str], rows: Sequence[Row], request: Request) -> list[Line]:
+def _are_names(where: str, names: list[str], below: list[str], size: int) -> bool:
+    """Names are words, perhaps numbered as f0, f1 are, or the 0, 1, 2, ... that pandas writes."""
+    if [name for name in names if name] == [*map(str, range(len(names) - (not names[0])))]:
+        is_sample = len(names) == size > 2 and below[0] != str(size)
+        if names[0] and is_sample and size <= 128 and "." not in "".join(below):
+            fix = "remove it if it is a header (header=False in pandas), or else use .npy"
+            raise FormatError(f"{where}: 0, 1, 2, ... may be a header or a sample; {fix}")
+        return is_sample or not names[0]
+    numbered = [found for name in names if (found := re.fullmatch(r"(\D++)(\d{1,9})", name))]
+    is_series = len({it[1] for it in numbered}) == 1 and int(numbered[0][2]) < 2
+    others = set(names) - {it[0] for it in numbered if is_series}
+    # A word such as acc is not hex, which has an even number of digits.
+    if any(is_number[10](name) or (_NUMERIC(name) and len(name) != 3) for name in others):
+        return False
+    # Sorting columns by name puts f10 before f2.
+    for left, right in pairwise(numbered if is_series else ()):
+        if int(left[2]) > int(right[2]):
+            fix = "put the columns in the model's order, or remove the header if they are"
+            raise FormatError(f"{where}: column {left[0]} comes before {right[0]}; {fix}")
+    return True
+
+
+def data_columns(names: list[str], rows: list[Row], request: Request) -> Lines:
     """The rows without the columns of words, row numbers and labels, and without totals."""
     rows = [(n, cells) for n, cells in rows if not any(map(SUMMARY.fullmatch, cells))]
-    unwanted = [
-        k
-        for k, name in enumerate(names if len(names) != request.tensor.size else ())
-        if ((INDEX_NAME.fullmatch(name) or name.lower() == "no") and not k)
-        or LABEL_NAME.fullmatch(name)
-        or not any(_NUMERIC(cell) for _, cells in rows for cell in cells[k : k + 1])
-    ]
-    if unwanted:
-        request.notes.append("Columns that hold names, row numbers or labels were left out.")
+    unwanted = set()
+    for k, name in enumerate(names if len(names) != request.tensor.size else ()):
+        is_index = k == 0 and (INDEX_NAME.fullmatch(name) or name.lower() == "no")
+        has_numbers = any(_NUMERIC(cells[k]) for _, cells in rows if k < len(cells))
+        if is_index or LABEL_NAME.fullmatch(name) or not has_numbers:
+            unwanted.add(k)
+            request.notes.append("Columns that hold names, row numbers or labels were left out.")
     return [(n, ", ".join(c for k, c in enumerate(row) if k not in unwanted)) for n, row in rows]
 
 
 def _split(text: str, separator: str) -> list[str]:
-    try:
-        (cells,) = csv.reader(
-            [text.rstrip(",;|".replace(separator, ""))], delimiter=separator, skipinitialspace=True
-        )
-    except csv.Error:
-        cells = [text]
-    return [cell.strip(" \t'") for cell in cells]
+    text = text.rstrip(",;|".replace(separator, ""))
+    with suppress(csv.Error):
+        (cells,) = csv.reader([text], delimiter=separator, skipinitialspace=True)
+        return [cell.strip(" \t'") for cell in cells] or [""]
+    return [text]
 
 
 def in_rows(values: Values, request: Request) -> Values:
@@ -123,20 +114,16 @@ def in_rows(values: Values, request: Request) -> Values:
         total += found
         # A line may be shorter than the others only where it ends a sample.
         if found > width or (found < width and total % size):
-            raise FormatError(
-                f"{values.where}, line {line} has {counted(found, 'value')} where other lines "
-                f"have {width:,}; a sample has {size:,}"
-            )
+            sizes = f"{counted(found, 'value')} where other lines have {width:,}"
+            raise FormatError(f"{values.where}, line {line} has {sizes}; a sample has {size:,}")
     axes = [length for length in request.tensor.shape if length > 1]
     is_axis = width in {math.prod(axes[k:]) for k in range(len(axes))}
     transposed = count == size or axes == [width, count]
     is_wrapped = is_axis or (size % width == 0 and not transposed) or not values.spellings
     if len(widths) > 1 or 1 in (width, count) or is_wrapped:
         return values
-    advice = "transpose the table" if transposed else "write one sample a line"
+    fix = "transpose the table" if transposed else "write one sample a line"
     if width == size + 1:
-        advice = "remove the extra column, or name it 'index' or 'label' in a header"
-    raise FormatError(
-        f"{values.where} has {counted(count, 'line')} of {counted(width, 'value')}, and a sample "
-        f"of shape {request.tensor.shape} has {size:,}; {advice}"
-    )
+        fix = "remove the extra column, or name it 'index' or 'label' in a header"
+    sizes = f"{count:,} lines of {width:,} values, and a sample of shape {request.tensor.shape}"
+    raise FormatError(f"{values.where} has {sizes} has {size:,}; {fix}")

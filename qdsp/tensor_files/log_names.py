@@ -1,0 +1,75 @@
+"""Which tensor each line of a log belongs to, by names such as `layer 3`, `out` or `input 1`."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from qdsp.tensor_files.text.numerals import Lines
+
+# As in `layer 3`, `op_3` or `L3`, and then as in `tensor 12` or `T12`.
+_LAYER = re.compile(
+    r"(?<![a-z])(?:(layer|op|operator|node|(?-i:L(?=\d)))[ _#=\[]{0,2}"
+    r"|(tensor|(?-i:T(?=\d)))[ _#=]{0,2})(\d{1,9})(?![\d.])(?!:\d\d:)\]?",
+    re.IGNORECASE,
+)
+# As in `in`, `output data` or `out[1]`, before values or at the end of a heading.
+_ROLE = re.compile(
+    r"(?<![a-z])(in(?:put|(?<!\w in)|(?=\d* *[:=\[]))|out(?:put)?)s?"
+    r"(?:[ _]?(?:data|values?|tensor|buf|buffer|features|scores))?(?:[ _\[#]?(\d{1,9})\]?)?"
+    r"""(?=(?: *+[\[(][^\])]{0,60}[\])]){0,9}["']? *+(?:[:=]|$)|[ ,]++[-+]?\d)""",
+    re.IGNORECASE,
+)
+_HAS_VALUES = re.compile(r"[:=][ \[{]*+[-+]?\d")
+# A word that is no value.
+_WORD = re.compile(r"\b(?![0-9a-f]+\b|nan|inf)[a-z]\w*", re.IGNORECASE)
+
+# "input", "output", "layer" or "tensor", and the number that follows that word.
+Name = tuple[str, int | None]
+
+
+class Part(NamedTuple):
+    """A line, or the part of one that has a name to itself."""
+
+    line: int
+    text: str
+    # Its own name, or else the last one above it.
+    name: Name | None
+    # False if it has words of its own, and so may have nothing to do with the name above it.
+    is_certain: bool
+
+    @property
+    def kind(self) -> str | None:
+        return self.name and self.name[0]
+
+
+def named_parts(lines: Lines) -> Iterator[Part]:
+    above: Name | None = None
+    words: set[str] = set()
+    for number, text in lines:
+        names = _names_in(text)
+        if not names:
+            yield Part(number, text, above, bool(above) and words.issuperset(_WORD.findall(text)))
+            continue
+        words = set(_WORD.findall(text))
+        for (start, above), (stop, _) in zip(names, [*names[1:], (None, None)], strict=True):
+            # The name's number must not run into the values, as in `layer 3 10 20`.
+            part = _LAYER.sub(lambda it: re.sub(r"\W+(?=\d)|\]", "_", it[0]), text[start:stop])
+            yield Part(number, part, above, True)
+
+
+def _names_in(text: str) -> list[tuple[int, Name]]:
+    """Each name in the line, and where its part starts."""
+    if not _WORD.search(text):
+        return []
+    roles = list(_ROLE.finditer(text))
+    layer = _LAYER.search(text)
+    if layer and (layer[1] or not roles):
+        # What goes into a layer is not what comes out of it.
+        is_input = any(role[1].lower().startswith("in") for role in roles[-1:])
+        return [(0, ("operand" if is_input else "layer" if layer[1] else "tensor", int(layer[3])))]
+    names: list[tuple[int, Name]] = []
+    for role in roles:
+        if not names or _HAS_VALUES.search(text, names[-1][0], role.start()):
+            kind = "input" if role[1].lower().startswith("in") else "output"
+            names.append((role.start() if names else 0, (kind, int(role[2]) if role[2] else None)))
+    return names
