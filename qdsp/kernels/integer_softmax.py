@@ -77,5 +77,5 @@ def softmax_float32(x: Array, depth: int, exps: Array, scale: np.float32, out: A
             total += exps[largest - x[i]]
         inverse = np.float32(1) / (total * scale)
         for i in range(start, start + depth):
-            share = np.int64(round_ties_away(exps[largest - x[i]] * inverse))
+            share = int(round_ties_away(exps[largest - x[i]] * inverse))
             out[i] = min(share, (1 << bits) - 1) - (1 << bits - 1)

@@ -26,7 +26,7 @@ def _add_or_subtract(call: Call, options: Options) -> Resolution:
     function = f"elm_{call.op.lower()}_broadcast_4D_{kind}x{kind}_{kind}"
     resolution = same_arithmetic(function, call, options)
     largest = max(call["input1"].scale, call["input2"].scale)
-    if largest >= call.outputs[0].scale * 2 ** (19 if kind == "asym8s" else 14):
+    if largest / call.outputs[0].scale >= 2 ** (19 if kind == "asym8s" else 14):
         cause = "nnlib rejects the shift of this output; qdsp gives the intended value"
         return resolution.with_rejection(Defect(cause, "refused", resolution.defects[-1].advice))
     if rank > (4 if call.op == "ADD" else 5):

@@ -2,13 +2,13 @@
 
 from typing import ClassVar
 
+from qdsp.planner.multipliers import ACTIVATION_RANGES
 from qdsp.registry import Call, Options, Resolution, Target
 from qdsp.registry.answers import not_modelled
 
 from ..reference import tflite as micro
 from . import builtin, xnnpack
 
-_FUSED = "fused_activation_function"
 _MICRO_OPTIONS = {"multipliers": "float64", "rounding": "double", "defects": "fixed"}
 
 
@@ -28,10 +28,11 @@ class LiteRT(Target):
         optimized = options["kernels"] != "reference"
         function = f"LiteRT {'optimized' if optimized else 'reference'} {call.op}"
         base = Resolution(function, "recorded", shared)
-        if call.op != "UNIDIRECTIONAL_SEQUENCE_LSTM" and call.args.get(_FUSED) in (
-            "TANH",
-            "SIGN_BIT",
-        ):
+        if call.op.startswith("CUSTOM:") and "Detection" not in call.op:
+            missing = not_modelled(base, "only TFLite Micro has this operator")
+            return missing.refused("LiteRT cannot load this operator", "use the backend reference")
+        activation = call.args.get("fused_activation_function", "NONE")
+        if activation not in ACTIVATION_RANGES and call.op != "UNIDIRECTIONAL_SEQUENCE_LSTM":
             return not_modelled(base, "some LiteRT kernels refuse this fused activation")
         # The delegate takes the layers that it supports, and leaves the rest to builtin kernels.
         delegated = xnnpack.resolve(call) if options["kernels"] == "xnnpack" else None

@@ -103,11 +103,12 @@ def _fully_connected(base: Resolution, call: Call, optimized: bool) -> Resolutio
 
 
 def _add_or_subtract(base: Resolution, call: Call, optimized: bool) -> Resolution:
-    tensors = first, second, y = call["input1"], call["input2"], call.outputs[0]
+    first, second, y = call["input1"], call["input2"], call.outputs[0]
     if not (first.scale and second.scale):
         return base.undefined("LiteRT aborts on an input whose scale is 0", "quantize it again")
     if y.dtype == np.int16:
-        if call["pot_scale_int16"] and None not in (power_of_two(t.scale) for t in tensors):
+        exponents = [power_of_two(tensor.scale or 0) for tensor in (first, second, y)]
+        if call["pot_scale_int16"] and None not in exponents:
             return not_modelled(base, "pot_scale_int16 selects an older kernel for these scales")
     elif optimized and call.op == "ADD" and _leaves_int16(_reach(first) + _reach(second), y):
         return not_modelled(base, _WRAPS)

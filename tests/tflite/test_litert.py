@@ -229,3 +229,11 @@ def test_a_float_layer_is_not_modelled():
 def test_an_executorch_program_is_refused():
     with pytest.raises(qdsp.QdspError, match="'litert' runs only tflite"):
         qdsp.load(DATA / "executorch" / "mlp.pte").resolve(backend="litert")
+
+
+@needs_tflite_models
+def test_signal_operators_are_refused():
+    data = (TFLITE_MODELS.parent / "audio/micro_speech/audio_preprocessor_int8.tflite").read_bytes()
+    assert qdsp.load(data).resolve(backend="litert")[0].unpredictable
+    with pytest.raises(RuntimeError, match="unresolved custom op"):
+        Desktop(data, "xnnpack")

@@ -124,7 +124,9 @@ def _xnnpack_sum(
     plan: Plan, operands: Sequence[tuple[Operand, float, int]], join: Any, to: Rescale, out: Buffer
 ) -> None:
     """Each input has an integer multiplier, the larger of 21 bits. Only their sum is rounded."""
-    ratios = np.float32([scale for _, scale, _ in operands]) / np.float32(to.scale.divisor)
+    ratios = np.array([scale for _, scale, _ in operands], np.float32) / np.float32(
+        to.scale.divisor
+    )
     shift = 21 - int(np.frexp(ratios.max())[1])
     left, right = (
         (x, (Center(zero_point), Times(PerChannel(np.rint(np.ldexp(ratio, shift)), np.int32))))

@@ -80,7 +80,8 @@ def _desktop_rescale(
     plan: Plan, raw_sums: Convolution, x: Tensor, y: Tensor, divisor: int, out: Buffer
 ) -> None:
     """The desktop's kernels scale the raw sum, and then take off the input's zero point."""
-    x_scale, y_scale, x_zero, count = np.float32([x.scale, y.scale, x.zero_point, raw_sums.depth])
+    numbers = (x.scale, y.scale, x.zero_point, raw_sums.depth)
+    x_scale, y_scale, x_zero, count = np.array(numbers, np.float32)
     to = output_stage(y, Scale())
     if plan.rules.method == "litert" and plan.rules.multiplier.startswith("q"):
         zero_point = to.zero_point - int(round_ties_away(x_zero * x_scale / y_scale))
