@@ -178,3 +178,10 @@ def test_linear_honours_an_ignored_weight_zero_point(monkeypatch):
     args = (np.int8([2]), np.int8([[10]]), None, 0, 4, 2**30, 1)
     assert qdsp.quantized_linear(*args, backend="exact").tolist() == [12]
     assert qdsp.quantized_linear(*args, backend="symmetric_weights").tolist() == [20]
+
+
+def test_an_empty_pos_switches_the_causal_mask_off():
+    args = calls.example("quantized_softmax")
+    unmasked = calls.expected("quantized_softmax", calls.REFERENCE, args | {"mask_type": 0})
+    args |= {"mask_type": 1, "pos": np.zeros(0, np.int64)}
+    assert_same_bits(qdsp.quantized_softmax(**args), unmasked)
