@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from qdsp.arith.float_math import Limit
 from qdsp.arith.fused import ScaleInFloats, ScaleTiesUp
 from qdsp.arith.requantize_fixed import DoubleRounding, RoundAndNarrow, ScaleKeepingRoundBit
 from qdsp.arith.requantize_float import FloatRoundAndNarrow, FusedGain, Gain, RoundToEven
@@ -28,7 +29,7 @@ from qdsp.tensor import Array
 # harm that tiles overlap and have surplus lanes.
 _FUSIBLE = (
     *(ScaleInFloats, ScaleTiesUp, DoubleRounding, ScaleKeepingRoundBit, RoundAndNarrow),
-    *(Gain, FusedGain, FloatRoundAndNarrow, RoundToEven, Offset, Clamp),
+    *(Gain, FusedGain, FloatRoundAndNarrow, RoundToEven, Offset, Clamp, Limit),
 )
 # A matrix product converts this much of its input at a time, so that the copy stays in cache.
 _SLAB_BYTES = 256 << 10

@@ -31,8 +31,10 @@ def choose_tile(conv: Convolution, sums: Any, depth: int, fusing: bool) -> tuple
     if sums.itemsize == 8:
         shapes = [(4 if many else 2, 1)]
     elif depthwise:
-        # The taps are interleaved a whole line at a time, which gives `depth` panels.
-        shapes = [(1 if math.prod(conv.shape[:3]) <= 2 else min(ISA.sums // depth, 4), depth)]
+        # Taps are interleaved a whole line at a time, which gives `depth` panels.
+        panels = max(depth, 2)
+        rows = 1 if math.prod(conv.shape[:3]) <= 2 else 4 if many else 4 // panels
+        shapes = [(rows, panels)]
     else:
         shapes = [*(_MANY_REGISTERS if many else _FEW_REGISTERS)[: None if fusing else 2], _ONE_ROW]
     most = 1
