@@ -82,6 +82,7 @@ class Model:
         self.inputs, self.outputs = graph.inputs, graph.outputs
         self.layers = tuple(map(_with_weights, graph.layers, self._network.nodes))
         self._runners: dict[Any, Runner] = {}
+        # The backend and runner that `run` last used.
         self._last_run: tuple[Any, Any] = None, None
         # A run works on a copy and stores it at its end, so one that fails changes nothing.
         self._states: dict[str, tuple[Array, ...]] = {}
@@ -92,17 +93,18 @@ class Model:
         """Run one sample, with one argument per input. Returns one array, or a tuple of them."""
         chosen, (last, runner) = current_backend(backend), self._last_run
         if chosen is last and len(inputs) == 1:
-            # A small model takes no longer than this Python, so the usual call has a short path.
-            tensor, executable = self.outputs[0], runner.executable
-            arrays = one_sample(0, self.inputs[0], inputs[0]), np.empty(tensor.shape, tensor.dtype)
             if runner.carries_state:
-                self._execute(runner, arrays)
-            elif (counters := executable.program.run(arrays)) or executable.warnings:
-                executable.report(counters)
-            return arrays[1]
+                with self._state_lock:
+                    state = self._states.get(runner.configuration)
+                    result = state and runner.direct_entry(inputs[0], state[0])
+            else:
+                result = runner.direct_entry(inputs[0])
+            if result is not None:
+                if runner.executable.warnings:
+                    runner.executable.report(None)
+                return result
         results = self._run_one(inputs, chosen, self.outputs)
-        if len(inputs) == len(results) == 1:
-            self._last_run = chosen, self._runner(chosen, self.outputs)
+        self._last_run = chosen, self._runner(chosen, self.outputs)
         return _unwrap(results)
 
     def run_batch(
@@ -186,17 +188,14 @@ class Model:
         arrays = list(map(one_sample, range(len(inputs)), self.inputs, inputs))
         runner = self._runner(backend, outputs, independent)
         results = [np.empty(tensor.shape, tensor.dtype) for tensor in outputs]
-        self._execute(runner, (*arrays, *results))
-        return results
-
-    def _execute(self, runner: Runner, arrays: tuple[Array, ...]) -> None:
         if not runner.carries_state:
-            runner.executable.run(arrays)
-            return
+            runner.executable.run((*arrays, *results))
+            return results
         with self._state_lock:
             state = self._state_copy(runner)
-            runner.executable.run(arrays + state)
+            runner.executable.run((*arrays, *results, *state))
             self._states[runner.configuration] = state
+        return results
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with fresh state."""

@@ -1,6 +1,7 @@
 """Runs a network on a batch, a chunk at a time, so that memory stays flat."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from qdsp.model.inputs import Batch
 from qdsp.model.network import Network
 from qdsp.model.workers import Job, Workers
+from qdsp.native.direct_entry import declined, direct_entry
 from qdsp.planner.events import add_counters
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Tensor
@@ -29,6 +31,16 @@ class Runner:
         self.configuration = backend.spelled_out(network.defaults)
         self.carries_state = network.state.carried
         self.executable = network.plan(backend, outputs).executable()
+
+    @cached_property
+    def direct_entry(self) -> Callable[..., Array | None]:
+        """The quickest way to run one sample. It gives None where the general way must be taken."""
+        inputs, state = self.network.graph.inputs, self.network.state.fresh()
+        # A warning may be raised as an error, and the state must then stay as it was.
+        if len(inputs) != 1 or len(self.outputs) != 1 or (state and self.executable.warnings):
+            return declined
+        state_bytes = sum(block.nbytes for block in state)
+        return direct_entry(self.executable.program, inputs[0], self.outputs[0], state_bytes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, (self.network, self.backend, self.outputs)

@@ -4,6 +4,8 @@ Numba compiles the kernel. A small adapter, written here in LLVM IR, reads the k
 and arguments from `words` and turns each (slot, offset) pair into a pointer.
 """
 
+import ctypes
+import functools
 import itertools
 import os
 from typing import Any, NamedTuple
@@ -17,10 +19,15 @@ from numba.core.compiler_lock import global_compiler_lock
 from qdsp.errors import QdspValueError
 from qdsp.interrupts import signals_deferred
 from qdsp.native import cache
-from qdsp.native.arguments import classes_in, leaves, numba_type
+from qdsp.native.arguments import classes_in, flatten, leaves, numba_type
 
 _WORD = ir.IntType(64)
 _ADAPTER = "call_kernel"
+# These two are part of CPython's stable ABI.
+_METH_FASTCALL = 0x80
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
 class Entry(NamedTuple):
@@ -113,6 +120,33 @@ def _adapter(kernel: ir.FunctionType, description: tuple[Any, ...]) -> ir.Module
             arguments.append(next_number())
     builder.ret(builder.call(address, arguments))
     return module
+
+
+def builtin_function(kernel: Any, owner: object) -> Any:
+    """A Python built-in that calls `kernel(owner, arguments)`, all by address.
+
+    The kernel gets a C array of the positional arguments, and returns a new reference.
+    """
+    return _new_builtin(_method_definition(kernel)[0], owner, None)
+
+
+@functools.cache
+def _method_definition(kernel: Any) -> tuple[Any, ...]:
+    """CPython's PyMethodDef, and what it points to."""
+    module = ir.Module()
+    module.triple = llvm.get_process_triple()
+    function = ir.Function(module, ir.FunctionType(_WORD, [_WORD] * 3), _ADAPTER)
+    builder = ir.IRBuilder(function.append_basic_block())
+    result, error = builder.alloca(_WORD), builder.alloca(_WORD)
+    kind = ir.FunctionType(ir.IntType(32), [result.type, error.type, _WORD, _WORD])
+    address = _WORD(entry(kernel, flatten((0, 0), [], [])).kernel)
+    builder.call(builder.inttoptr(address, kind.as_pointer()), [result, error, *function.args[:2]])
+    builder.ret(builder.load(result))
+    with global_compiler_lock:
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(str(module)), _target_machine())
+        engine.finalize_object()
+    name, method = ctypes.create_string_buffer(b"run"), engine.get_function_address(_ADAPTER)
+    return (ctypes.c_void_p * 4)(ctypes.addressof(name), method, _METH_FASTCALL, None), name, engine
 
 
 def _target_machine() -> Any:

@@ -10,9 +10,13 @@ from numba.core.registry import cpu_target
 
 from qdsp.errors import UnsupportedError
 
-# Byte offsets: of the data pointer in a NumPy array, and of the first item in a tuple.
-ARRAY_DATA = object.__basicsize__
+# Byte offsets: of any object's type, of a NumPy array's fields, and of a tuple's first item.
+OBJECT_TYPE, ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_DTYPE, ARRAY_FLAGS = (
+    object.__basicsize__ + 8 * word for word in (-1, 0, 1, 2, 5, 6)
+)
 TUPLE_ITEMS = tuple.__basicsize__
+# NumPy's flags for C order and for alignment.
+PLAIN_FLAGS = 0x101
 # As the adapter in `compiler` passes them.
 _ARRAY_FIELDS = ("meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides")
 # Which parameters of a kernel of one array are pointers. The first two are for the result and
@@ -22,11 +26,16 @@ _POINTERS = [True, True, True, True, False, False, True, False, False]
 
 def check_layouts() -> None:
     """Refuse to run anything if one has changed, since a kernel would then read stray memory."""
-    python, array = f"{platform.python_implementation()} {platform.python_version()}", np.zeros(1)
+    python, array = f"{platform.python_implementation()} {platform.python_version()}", np.zeros(3)
     holder = (None, array)
     if not python.startswith("CPython") or _word(holder, TUPLE_ITEMS + 8) != id(array):
         raise _changed(python, "tuples")
-    if _word(array, ARRAY_DATA) != array.ctypes.data:
+    fields = [_word(array, offset) for offset in (OBJECT_TYPE, ARRAY_DATA, ARRAY_DTYPE)]
+    fields += [_word(array, offset) % 2**32 for offset in (ARRAY_RANK, ARRAY_FLAGS)]
+    if (
+        fields != [id(np.ndarray), array.ctypes.data, id(array.dtype), 1, array.flags.num]
+        or ctypes.c_int64.from_address(_word(array, ARRAY_SHAPE)).value != array.size
+    ):
         raise _changed(f"NumPy {np.__version__}", "arrays")
     context, vector = cpu_target.target_context, numba.int8[::1]
     model = context.data_model_manager[vector]
