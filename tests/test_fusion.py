@@ -1,13 +1,18 @@
-"""Fused plans give the bits of unfused ones. test_instruction_sets.py repeats this for each set."""
+"""Fused plans give the bits of unfused ones. test_instruction_sets.py repeats some of this."""
 
 import numpy as np
 import pytest
 
 import qdsp
+from qdsp.model.model import network_of
+from qdsp.planner import weighted_sum
+from qdsp.planner.batching import GROUP, grouped_program
+from tests.builders.micro import Micro
 from tests.builders.networks import Network
 from tests.builders.tflite import build
 from tests.support import assert_same_bits
 
+FIT = weighted_sum._fit
 CHANNELS = (1, 3, 8, 16, 24, 40, 65, 120)
 
 
@@ -44,18 +49,79 @@ def random_graph(seed, dtype="int8"):
     return build(*net.ops, outputs=[made[-1], made[int(rng.integers(1, 12))]])
 
 
-def random_input(model, seed):
+def assert_run_equals_trace(data, backend, samples=2):
+    model = qdsp.load(data)
     (tensor,) = model.inputs
-    values = np.random.default_rng(seed).integers(-128, 128, (2, *tensor.shape))
-    return values.astype(tensor.dtype)
+    values = np.random.default_rng(0).integers(-128, 128, (samples, *tensor.shape))
+    xs = values.astype(tensor.dtype)
+    trace, fused = model.trace(xs, backend=backend), model.run_batch(xs, backend=backend)
+    layers = [layer.outputs[0] for layer in model.layers]
+    for output, values in zip(model.outputs, fused, strict=True):
+        assert_same_bits(values, trace[layers.index(output)])
+    return xs, fused
 
 
-@pytest.mark.parametrize("backend", ["reference", "reference:rounding=single"])
-def test_a_run_gives_what_a_trace_does(backend):
+def test_random_int8_graphs():
     for seed in range(60):
-        model = qdsp.load(random_graph(seed))
-        xs = random_input(model, seed)
-        layers = {layer.outputs[0]: number for number, layer in enumerate(model.layers)}
-        traces = [model.trace(x, backend=backend) for x in xs]
-        for tensor, fused in zip(model.outputs, model.run_batch(xs, backend=backend), strict=True):
-            assert_same_bits(fused, np.stack([trace[layers[tensor]] for trace in traces]))
+        assert_run_equals_trace(random_graph(seed), "reference")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "backend"), [("int8", "reference:rounding=single"), ("float32", "reference")]
+)
+def test_other_arithmetic(dtype, backend):
+    for seed in range(20):
+        assert_run_equals_trace(random_graph(seed, dtype), backend)
+
+
+def test_random_graphs_equal_the_interpreter():
+    for seed in range(60, 80):
+        data = random_graph(seed)
+        xs, fused = assert_run_equals_trace(data, "reference", samples=1)
+        for values, expected in zip(fused, Micro(data).run(xs[0]), strict=True):
+            assert_same_bits(values[0], expected)
+
+
+def kernels_of(data):
+    """The names of the kernels that a plan calls, in order."""
+    network = network_of(qdsp.load(data))
+    plan = network.plan(qdsp.get_backend("reference"), network.graph.outputs)
+    return [call.kernel.__name__ for call in plan.statements]
+
+
+def test_pads_and_reshapes_between_convolutions_are_not_copied():
+    net = Network()
+    x = net.pad(net.convolve(net.signed((1, 6, 10, 8)), 24), [(0, 1), (1, 1)])
+    x = net.convolve(x, None, (3, 3), (2, 2), padding="VALID")
+    net.convolve(net.reshape(x, (1, 1, 15, 24)), 8)
+    assert kernels_of(build(*net.ops)) == ["pad_rows", "convolve", "fill_gaps", *["convolve"] * 2]
+
+
+def test_a_dense_model_takes_samples_in_groups():
+    net = Network()
+    x = net.dense(net.signed((1, 300)), 200)
+    x = net.join("MUL", net.dense(x, 200), x)
+    ends = [net.dense(x, 3), net.dense(x, 70)]
+    data = build(*net.ops, outputs=ends)
+    network = network_of(qdsp.load(data))
+    assert grouped_program(network.plan(qdsp.get_backend("reference"), network.graph.outputs))
+    assert_run_equals_trace(data, "reference", samples=2 * GROUP + 5)
+
+
+@pytest.mark.parametrize("name", ["ADD", "SUB"])
+def test_sums_of_every_pair_of_bytes(name, monkeypatch):
+    found = []
+    monkeypatch.setattr(weighted_sum, "_fit", lambda *args: found.append(FIT(*args)) or found[-1])
+    pairs = [np.int8(side) for side in np.mgrid[-128:128, -128:128]]
+    for seed in range(24):
+        net = Network(seed=seed)
+        a, b = net.signed((256, 256)), net.signed((256, 256))
+        y = net.join(name, a, b, "RELU" if seed % 2 else "NONE")
+        a.scale /= 1 + seed % 7
+        if seed < 4:
+            # A simple ratio gives exact ties, and a steep one leaves too few bits for a shortcut.
+            a.scale, y.scale = b.scale, b.scale * (2 if seed < 2 else 1 / 300)
+        data = build(*net.ops)
+        assert_same_bits(qdsp.load(data).run(*pairs), Micro(data).run(*pairs))
+    assert None in found
+    assert found.count(None) < 8

@@ -31,7 +31,7 @@ def settings():
 
 
 @pytest.mark.parametrize("environment", list(settings()))
-def test_tiles_and_extreme_operands(environment):
+def test_tiles_steps_and_random_graphs(environment):
     command = [
         sys.executable,
         "-m",
@@ -40,6 +40,9 @@ def test_tiles_and_extreme_operands(environment):
         "-p",
         "no:cacheprovider",
         "tests/test_tiles.py",
+        "tests/test_fused_steps.py",
+        "tests/test_fusion.py::test_random_int8_graphs",
+        "tests/test_fusion.py::test_a_dense_model_takes_samples_in_groups",
     ]
     done = subprocess.run(
         command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True

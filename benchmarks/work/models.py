@@ -92,8 +92,10 @@ def _check(backend: str, expected: Array) -> Check:
 def _run(name: str, backend: str) -> Trial:
     file, inputs, outputs = recording(name)
     model = qdsp.load(file)
-    call = partial(model.run, inputs[0], backend=backend)
-    return Trial(call, _check(backend, outputs[0]), macs=_macs(model))
+    x = inputs[0]
+    return Trial(
+        lambda: model.run(x, backend=backend), _check(backend, outputs[0]), macs=_macs(model)
+    )
 
 
 def _data_set(name: str) -> Recording:

@@ -11,6 +11,7 @@ import qdsp
 from benchmarks.work import BACKENDS, Trial, Work, peers
 from benchmarks.work.checks import follows, same_bits
 from benchmarks.work.models import Recording
+from qdsp.tensor import Array
 from tests.support import AUDIO_MODELS
 
 _FOLDER = AUDIO_MODELS / "microwakeword"
@@ -41,7 +42,11 @@ def _trial(word: str, runner: str, whole_stream: bool) -> Trial:
     def loaded() -> tuple[Callable[..., Any], Callable[[], Any]]:
         """What runs one invocation, and what runs them all in the way that is timed."""
         model, samples = qdsp.load(file), list(inputs)
-        one = peers.litert(file) if runner == "litert" else partial(model.run, backend=runner)
+
+        def own(x: Array) -> Any:
+            return model.run(x, backend=runner)
+
+        one = peers.litert(file) if runner == "litert" else own
         if whole_stream and runner != "litert":
             return one, partial(model.run_batch, inputs, backend=runner)
         return one, lambda: list(map(one, samples))

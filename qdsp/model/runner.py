@@ -10,6 +10,8 @@ from qdsp.model.inputs import Batch
 from qdsp.model.network import Network
 from qdsp.model.workers import Job, Workers
 from qdsp.native.direct_entry import declined, direct_entry
+from qdsp.native.program import Program
+from qdsp.planner.batching import GROUP, grouped_program
 from qdsp.planner.events import add_counters
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Tensor
@@ -30,7 +32,12 @@ class Runner:
         self.network, self.backend, self.outputs = network, backend, tuple(outputs)
         self.configuration = backend.spelled_out(network.defaults)
         self.carries_state = network.state.carried
-        self.executable = network.plan(backend, outputs).executable()
+        self._plan = network.plan(backend, outputs)
+        self.executable = self._plan.executable()
+
+    @cached_property
+    def _grouped(self) -> Program | None:
+        return grouped_program(self._plan)
 
     @cached_property
     def direct_entry(self) -> Callable[..., Array | None]:
@@ -51,9 +58,14 @@ class Runner:
         """The outputs and counters of one chunk of checked inputs. `state` is advanced."""
         count = rows.stop - rows.start
         results = [np.empty((count, *t.shape), t.dtype) for t in self.outputs]
-        counters = self.executable.program.run([*inputs, *results, *state], count)
+        arrays, groups, first = [*inputs, *results, *state], count // GROUP, None
+        if groups and self._grouped:
+            first = self._grouped.run(arrays, groups)
+            self.executable.occurred(first)
+            arrays, count = [array[groups * GROUP :] for array in arrays], count % GROUP
+        counters = self.executable.program.run(arrays, count)
         self.executable.occurred(counters)
-        return results, counters
+        return results, add_counters(first, counters)
 
     def stream(
         self,

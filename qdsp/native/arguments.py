@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -101,6 +101,14 @@ def buffers_in(values: tuple[Any, ...]) -> Iterator[Buffer]:
             yield from buffers_in(value)
         elif isinstance(value, Buffer):
             yield value
+
+
+def map_buffers(function: Callable[[Buffer], Buffer], value: Any) -> Any:
+    """`value` with each buffer in it, however deep, replaced."""
+    if isinstance(value, tuple):
+        items = [map_buffers(function, item) for item in value]
+        return tuple(items) if type(value) is tuple else type(value)(*items)
+    return function(value) if isinstance(value, Buffer) else value
 
 
 def locate(operand: Operand, constants: list[Array]) -> tuple[int, Any]:

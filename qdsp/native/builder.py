@@ -19,15 +19,16 @@ class Builder:
     def __init__(self) -> None:
         # Nothing is compiled before `finish`, so until then a pass may rewrite these.
         self.statements: list[Statement] = []
-        self._strides: list[int] = []
+        # The bytes by which each array advances from one sample to the next.
+        self.strides: list[int] = []
         self._counter_count = 0
         self._scratch_count = self._constant_bytes = 0
         self.memory_limit = MAX_COMPUTED_BYTES
 
     def array(self, shape: Shape, dtype: Any, *, per_sample: bool = True) -> Buffer:
         """The next of the arrays that `Program.run` takes."""
-        buffer = Buffer(FIRST_ARRAY + len(self._strides), 0, shape, np.dtype(dtype))
-        self._strides.append(buffer.nbytes if per_sample else 0)
+        buffer = Buffer(FIRST_ARRAY + len(self.strides), 0, shape, np.dtype(dtype))
+        self.strides.append(buffer.nbytes if per_sample else 0)
         return buffer
 
     def counter(self, words: int = 1) -> Buffer:
@@ -55,9 +56,6 @@ class Builder:
             f"{self.memory_limit:,}; use smaller tensors",
         )
 
-    def scope(self) -> Any:
-        return contextlib.nullcontext()
-
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Statement]]:
         """Collect what is planned inside in a list of its own, as for the body of a loop."""
@@ -70,12 +68,12 @@ class Builder:
 
     def fingerprint(self) -> bytes:
         """Equal for two builders of this process only if their programs compute the same."""
-        return repr(self._strides).encode() + Assembly(self.statements).digest()
+        return repr(self.strides).encode() + Assembly(self.statements).digest()
 
     def finish(self) -> Program:
         assembly = Assembly(self.statements)
         self._check_memory(assembly.scratch_bytes)
-        return Program(assembly, self._strides, self._counter_count)
+        return Program(assembly, self.strides, self._counter_count)
 
 
 def run_now(kernel: Any, *args: Any) -> None:

@@ -32,6 +32,8 @@ class Convolution:
     wide: bool = False
     # Whether a float32 sum takes its taps channel by channel, and not pixel by pixel.
     channel_major: bool = False
+    # Whether a float weight's values are stored as [height, width, input, output].
+    outputs_last: bool = False
     # A cache of what is derived from the weight alone, which other plans may share.
     memo: dict[Any, Any] = field(default_factory=dict)
 

@@ -68,12 +68,19 @@ def pack_weights(
 
     Each `run` of neighbouring taps is padded with zeros to whole groups.
     """
+    columns = round_up(conv.outputs, tile.columns)
+    if conv.outputs_last:
+        by_tap = conv.weight.reshape((conv.depth, conv.outputs))
+        if columns > conv.outputs:
+            by_tap = _padded(plan, by_tap, encoding, (conv.depth, columns))
+        by_tile = by_tap.reshape((conv.depth, columns // tile.columns, tile.columns))
+        return transposed(plan, by_tile, 1, 0, 2)  # type: ignore[no-any-return]
     key = ("packed", encoding, replace(tile, rows=0), run, conv.channel_major)
     if key in conv.memo:
         return conv.memo[key]
     weight = transposed(plan, conv.weight, 0, 3, 1, 2) if conv.channel_major else conv.weight
     runs = weight.reshape((weight.size // run, run))
-    columns, pitch = round_up(conv.outputs, tile.columns), round_up(run, tile.depth)
+    pitch = round_up(run, tile.depth)
     padded = _padded(plan, runs, encoding, (columns * (conv.depth // run), pitch))
     groups = padded.ravel().view(f"u{padded.dtype.itemsize * tile.depth}")
     groups = groups.reshape((columns // tile.columns, *tile.lane_axes, 4, groups.size // columns))

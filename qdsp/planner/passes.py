@@ -7,6 +7,7 @@ which arguments a kernel writes: it only asks which calls mention a buffer at al
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from qdsp.kernels.conv import convolve
 from qdsp.kernels.movement import copy_bytes, fill_gaps, pad_rows
-from qdsp.native.arguments import Buffer, buffers_in
+from qdsp.native.arguments import Buffer, buffers_in, map_buffers
 from qdsp.native.calls import Branch, KernelCall, Loop, Statement
 from qdsp.tensor import Array
 
@@ -91,17 +92,15 @@ def _forward_copies(stretch: _Stretch) -> None:
         if call.kernel is copy_bytes and (makers := stretch.makers(index, *call.args)):
             for maker in makers:
                 old = stretch.calls[maker]
-                stretch.put(maker, replace(old, args=_moved(old.args, *call.args)))
+                args = map_buffers(partial(_moved, *call.args), old.args)
+                stretch.put(maker, replace(old, args=args))
             stretch.put(index, None)
 
 
-def _moved(value: Any, source: Buffer, target: Buffer) -> Any:
-    if isinstance(value, tuple):
-        items = [_moved(item, source, target) for item in value]
-        return tuple(items) if type(value) is tuple else type(value)(*items)
-    if isinstance(value, Buffer) and value.slot == source.slot:
-        return replace(value, slot=target.slot, offset=value.offset - source.offset + target.offset)
-    return value
+def _moved(source: Buffer, target: Buffer, buffer: Buffer) -> Buffer:
+    if buffer.slot != source.slot:
+        return buffer
+    return replace(buffer, slot=target.slot, offset=buffer.offset - source.offset + target.offset)
 
 
 def _fold_padding(stretch: _Stretch) -> None:

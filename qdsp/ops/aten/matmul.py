@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 from qdsp.arith.steps import Add, Multiply
 from qdsp.errors import require
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import broadcast_shape, check_rank, check_shape, check_type
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.planner import layout
 from qdsp.planner.accumulate import sums
 from qdsp.planner.control_flow import each_row
 from qdsp.planner.convolution import Convolution
@@ -45,8 +43,12 @@ def float_sums(
     joined(plan, totals, Add(), biases, out)
 
 
-def _transposed(plan: Plan, matrices: Tensor) -> Any:
-    return layout.rearranged(plan, working(plan, matrices), lambda array: array.swapaxes(-1, -2))
+def _matrix_product(plan: Plan, x: Operand, matrix: Operand, out: Buffer | None = None) -> Buffer:
+    """x[M, K] times matrix[K, N], summed in the type of `x`."""
+    out = out or plan.scratch((x.shape[0], matrix.shape[1]), x.dtype)
+    weight = matrix.reshape(matrix.shape[::-1])
+    sums(plan, Convolution.linear(x, 0, weight, 0, None, outputs_last=True), x.dtype, (), out)
+    return out
 
 
 def _product_of(input: Tensor, mat2: Tensor) -> Tensor:
@@ -61,14 +63,14 @@ def _product_of(input: Tensor, mat2: Tensor) -> Tensor:
 @operator("aten::mm", "aten::bmm")
 def _matmul(input: Data, mat2: Data) -> Computation:
     def emit(plan: Plan, out: Buffer) -> None:
-        operands = working(plan, input), _transposed(plan, mat2), out
+        operands = working(plan, input), working(plan, mat2), out
         count = math.prod(input.shape[:-2])
         left, right, results = (x.reshape((count, *x.shape[-2:])) for x in operands)
         if count == 1:
-            linear_sums(plan, left[0], right[0], out)
+            _matrix_product(plan, left[0], right[0], out)
             return
         with each_row(plan, (left, right), results) as matrices:
-            linear_sums(plan, *matrices)
+            _matrix_product(plan, *matrices)
 
     return Computation(_product_of(input, mat2), emit)
 
@@ -83,7 +85,7 @@ def _addmm(bias: Data, input: Data, mat2: Data, beta: float, alpha: float) -> Co
     )
 
     def emit(plan: Plan, out: Buffer) -> None:
-        product = linear_sums(plan, working(plan, input), _transposed(plan, mat2))
+        product = _matrix_product(plan, working(plan, input), working(plan, mat2))
         first, second = (
             x if factor == 1 else joined(plan, x, Multiply(), factor)
             for x, factor in ((product, alpha), (working(plan, bias), beta))

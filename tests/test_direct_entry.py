@@ -1,0 +1,81 @@
+"""From its second call on, `Model.run` enters compiled code directly. Nothing else may differ."""
+
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import qdsp
+from qdsp.model.model import runner_of
+from tests.builders.networks import Network
+from tests.builders.tflite import Node, Op, build
+from tests.support import AUDIO_MODELS, assert_same_bits, needs_audio_models
+
+XS = np.random.default_rng(0).integers(-128, 128, (200, 4, 6), np.int8)
+
+
+@pytest.fixture
+def model():
+    net = Network()
+    net.dense(net.dense(net.signed((4, 6)), 9), 5)
+    model = qdsp.load(build(*net.ops))
+    model.run(XS[0])
+    return model
+
+
+def entry_of(model):
+    return runner_of(model, qdsp.get_backend("reference")).direct_entry
+
+
+def test_it_gives_new_arrays_and_leaks_none(model):
+    x, expected = XS[1], model.run_batch(XS)
+    before = sys.getrefcount(x)
+    results = [entry_of(model)(sample) for sample in (x, XS[2])]
+    assert_same_bits(np.stack(results), expected[1:3])
+    assert sys.getrefcount(x) == before
+    assert sys.getrefcount(results.pop()) == sys.getrefcount(np.empty(1))
+
+
+def test_any_other_input_takes_the_general_path(model):
+    x, expected = XS[1], model.run_batch(XS)[1]
+    for other in (np.asfortranarray(x), np.repeat(x, 2, 1)[:, ::2], x.astype(int), x.tolist()):
+        assert entry_of(model)(other) is None
+        assert_same_bits(model.run(other), expected)
+    for wrong in (x.T.copy(), x[:3], x[:, :, None].repeat(2, 2), x.view(np.uint8), None, 3):
+        with pytest.raises(qdsp.QdspError):
+            model.run(wrong)
+    assert entry_of(model)(x) is not None
+
+
+def test_threads_share_a_model(model):
+    with ThreadPoolExecutor(4) as threads:
+        results = list(threads.map(model.run, np.tile(XS, (10, 1, 1))))
+    assert_same_bits(np.stack(results), np.tile(model.run_batch(XS), (10, 1, 1)))
+
+
+def test_an_event_in_a_later_call_still_warns():
+    model = qdsp.load(build(Op("QUANTIZE", [Node((2,), "float32")], [Node((2,), "int8", 0.5)])))
+    with warnings.catch_warnings(action="error"):
+        for _ in range(3):
+            assert model.run(np.float32([1, 2])).tolist() == [2, 4]
+    for _ in range(2):
+        with pytest.warns(qdsp.QdspWarning, match="1 NaN"):
+            assert model.run(np.float32([np.nan, 2])).tolist() == [127, 4]
+
+
+@needs_audio_models
+def test_state_is_shared_with_batches_and_reset():
+    model = qdsp.load(AUDIO_MODELS / "microwakeword" / "alexa.tflite")
+    clip = AUDIO_MODELS / "microwakeword" / "alexa_1.wav"
+    rows = qdsp.AudioPipeline(clip.with_name("alexa.json")).features(clip)
+    xs = np.resize(rows, (len(rows) // 3, 1, 3, 40))
+    expected, third = model.run_batch(xs), len(xs) // 3
+    assert expected.max() > 200
+    for _ in range(2):
+        model.reset()
+        early = [model.run(x) for x in xs[:third]]
+        middle = model.run_batch(xs[third : third + 2])
+        late = [model.run(x) for x in xs[third + 2 :]]
+        assert_same_bits(np.stack([*early, *middle, *late]), expected)
