@@ -1,99 +1,94 @@
 """What `identify` found, for a terminal and for a notebook."""
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Iterator
 
-from qdsp.analysis.identify.results import Identification, Match
+from qdsp.analysis.identify.results import Diagnosis, Identification, first_of_each
 from qdsp.report.sheet import Section, Sheet
 from qdsp.text import counted
 
-_LEVELS_SHOWN = 5
-_LEGEND = "An option that a row leaves out may have any value."
-Row = tuple[tuple[str, ...], ...]
+_MOST_ROWS = 5
 
 
 def matches_sheet(found: Identification) -> Sheet:
-    levels = [list(equals) for _, equals in groupby(found, lambda match: match.mismatches)]
-    rows = [
-        (f"{equals[0].mismatches:,}", f"{max(match.max_abs for match in equals):g}", family)
-        for equals in levels[:_LEVELS_SHOWN]
-        for family in _families(equals)
-    ]
-    headings = ("Mismatches", "Max", "Configurations")
-    option = f"-b '{found[0].configuration}'"
+    others = [f"{_label(each)}: {each.message}" for each in found.diagnoses[1:]]
     sections = [
-        Section("Best match" if found.fits else "Closest", list(_best(found)), code=option),
-        Section("Each layer alone, fed the device's own values", list(_alone(found))),
-        Section("Ranking", [_LEGEND], headings, rows, left=(2,)),
+        _configuration(found),
+        Section("Also", others),
+        Section("What the dump shows, and what to do next", list(_advice(found))),
+        Section("Closest configurations", (), ("Mismatches", "Max", "Backend"), _rows(found), (2,)),
         Section("Notes", found.notes),
     ]
     subject = f"{found.model}, {counted(found.samples, 'sample')}"
-    return Sheet(_verdict(found), found.fits, subject, sections)
+    is_good = found.fits and not found.diagnoses
+    return Sheet(_verdict(found), is_good, subject, sections)
+
+
+def _label(diagnosis: Diagnosis) -> str:
+    return f"{diagnosis.kind}, {'confirmed' if diagnosis.confirmed else 'not confirmed'}"
 
 
 def _verdict(found: Identification) -> str:
-    values, ties = counted(found.total, "dumped value"), len(found.best)
-    if not found.fits:
-        return f"No configuration fits. The closest misses {found[0].mismatches:,} of {values}."
-    if ties > 1:
-        targets = {match.backend.name for match in found.best}
-        facts = [f"the target {name}" for name in targets if len(targets) == 1]
-        settled = ", ".join([*facts, *(f"{key}={value}" for key, value in found.settled.items())])
-        tie = f"{ties:,} configurations tie: each reproduces the {values}, with no mismatch."
-        return f"{tie} The dump settles {settled}." if settled else tie
-    return f"One configuration reproduces the {values}, with no mismatch."
-
-
-def _best(found: Identification) -> Iterator[str]:
-    best = found[0]
-    if best.tied:
-        others = counted(len(found.best) - 1, "other")
-        yield f"It is tied with {others}, and comes first only for being nearest the defaults."
-    if miss := best.first_miss:
-        yield (
-            f"First miss: sample {miss.sample}, {miss.tensor}{list(miss.position)}, where the "
-            f"device has {miss.device:.10g} and this configuration gives {miss.computed:.10g}."
+    total = found.total + found.input_total
+    passed = f"{total:,} of {total:,} values match"
+    if not found.diagnoses:
+        size = "no larger than a rounding" if found.within_rounding else "of no known cause"
+        failed = (
+            f"FAIL: {_mismatches(found):,} of {total:,} values differ; the differences are {size}."
         )
-    if found.undetermined:
+        return f"PASS: {passed}." if found.fits else failed
+    first = found.diagnoses[0]
+    if found.fits:
+        return f"KNOWN DEFECT ({first.kind}): {first.message} {passed}."
+    return f"FAIL ({_label(first)}): {first.message}"
+
+
+def _mismatches(found: Identification) -> int:
+    return found[0].mismatches + found.input_mismatches
+
+
+def _configuration(found: Identification) -> Section:
+    if found.fits:
+        return Section("Configuration", list(_settled(found)), code=f"-b '{found[0].backend}'")
+    total = found.total + found.input_total
+    first = found.diagnoses[0] if found.diagnoses else None
+    if not (first and first.confirmed):
+        return Section("")
+    lines = [f"A replay of the mistake gives all {counted(total, 'dumped value')}."]
+    if _mismatches(found):
+        lines.append(f"Without it, the closest configuration misses {_mismatches(found):,}.")
+    return Section("Evidence", lines)
+
+
+def _settled(found: Identification) -> Iterator[str]:
+    fitting = first_of_each(found.best, lambda match: match.backend.name)
+    targets = [f"the target {fitting[0].backend.name}"] if len(fitting) == 1 else []
+    options = [
+        f"{key}={value}" for key, value in found.settled.items() if key in found.relevant_options
+    ]
+    if targets or options:
+        yield f"The dump settles {', '.join([*targets, *options])}."
+    others = ", ".join(str(match.backend) for match in fitting[1:])
+    yield f"There is no mismatch with this{f', nor with {others}' if others else ''}."
+    if found.undetermined and "rounding" in found.relevant_options:
         yield f"Either rounding gives the same values for {', '.join(found.undetermined)}."
 
 
-def _alone(found: Identification) -> Iterator[str]:
-    if found.fits or not found.layers:
+def _advice(found: Identification) -> Iterator[str]:
+    if not found.advice:
         return
-    wrong = [fit for fit in found.layers if fit.mismatches]
-    for fit in wrong:
-        yield f"layer {fit.index}, {fit.op}: {fit.mismatches:,} of {fit.total:,} values differ"
-    yield f"{counted(len(found.layers) - len(wrong), 'layer')} with no mismatch"
+    if miss := found[0].first_miss:
+        where = f"{miss.tensor}{list(miss.position) or ''}"
+        yield (
+            f"The closest misses {found[0].mismatches:,} of {counted(found.total, 'value')}. First "
+            f"miss: sample {miss.sample}, {where}, where the board has {miss.device:.10g} and not "
+            f"{miss.computed:.10g}."
+        )
+    if right := sum(not fit.mismatches for fit in found.layers):
+        yield f"Fed the board's own values, {right} of {counted(len(found.layers), 'layer')} match."
+    yield from found.advice
 
 
-def _families(matches: Iterable[Match]) -> Iterator[str]:
-    """Equally good configurations in few lines, as "hifi:rounding=double,accumulate=nnlib|wrap"."""
-    groups: dict[tuple[str, str], list[Match]] = {}
-    for match in matches:
-        overrides = match.backend.overrides.items()
-        mixed = "".join(f"; {op} rounding={other.options['rounding']}" for op, other in overrides)
-        groups.setdefault((match.backend.name, mixed), []).append(match)
-    for (name, mixed), members in groups.items():
-        choices = members[0].backend.choices
-        for row in _merged([_values(match) for match in members]):
-            settings = ",".join(
-                f"{option}={'|'.join(values)}"
-                for option, values in zip(choices, row, strict=True)
-                if len(values) < len(choices[option])
-            )
-            yield f"{name}{':' if settings else ''}{settings}{mixed}"
-
-
-def _values(match: Match) -> Row:
-    return tuple((value,) for value in match.options.values())
-
-
-def _merged(rows: list[Row]) -> list[Row]:
-    """Join the rows that differ in one option only, one option after the other."""
-    for column in range(len(rows[0])):
-        joined: dict[Row, list[str]] = {}
-        for row in rows:
-            joined.setdefault((*row[:column], *row[column + 1 :]), []).extend(row[column])
-        rows = [(*r[:column], tuple(sorted(values)), *r[column:]) for r, values in joined.items()]
-    return rows
+def _rows(found: Identification) -> list[tuple[str, str, str]]:
+    """Configurations are offered only where another could close the gap."""
+    matches = first_of_each(found, lambda match: match.mismatches) if found.within_rounding else []
+    return [(f"{m.mismatches:,}", f"{m.max_abs:g}", str(m.backend)) for m in matches[:_MOST_ROWS]]

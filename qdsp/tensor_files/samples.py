@@ -124,19 +124,3 @@ def _class_numbers(part: Values, count: int) -> Values:
             f"for each of {counted(count, 'sample')}, or rows with a single 1 among zeros"
         )
     return Values(part.where, rows.argmax(axis=1), (len(rows),))
-
-
-def read_dumps(given: Any, outputs: Sequence[Tensor], layers: dict[int, Tensor]) -> Any:
-    """For callers that take whole tensors only."""
-    from types import SimpleNamespace
-
-    from qdsp.model.graph import Graph, Layer
-    from qdsp.tensor_files import dumps
-
-    made = tuple(Layer(k, "", (), (tensor,)) for k, tensor in layers.items())
-    found = dumps.read_dumps(given, Graph("tflite", made, (), tuple(outputs), {}), 1)[0]
-    return SimpleNamespace(
-        outputs=[dump.values for dump in found.dumps if dump.role == "output"],
-        layers={dump.index: dump.values for dump in found.dumps if dump.role == "layer"},
-        notes=found.notes,
-    )

@@ -84,7 +84,7 @@ def test_ties_are_ties_and_every_count_is_true():
     for match in found:
         for backend in match.backend, match.configuration:
             assert np.sum(cnn().run_batch(XS, backend=backend) != ys) == match.mismatches
-    assert f"{len(found.best)} configurations tie" in str(found)
+    assert str(found).startswith("PASS: 400 of 400 values match.")
     assert "settles rounding=double" in found._repr_html_()
 
 
@@ -115,7 +115,7 @@ def test_the_closest_and_its_first_miss():
     assert (miss.sample, miss.tensor, miss.position) == (33, "layer_1", (0, 2, 1, 3))
     assert (miss.device, miss.computed) == (right ^ 16, right)
     assert found.layers[0].mismatches == 1
-    assert "First miss: sample 33, layer_1[0, 2, 1, 3]" in str(found)
+    assert "First miss: sample 33, layer_1[0, 2, 1, 3]" in " ".join(str(found).split())
 
 
 def test_a_folder_of_hex_dumps(tmp_path):
@@ -172,8 +172,8 @@ def test_a_dump_that_tells_nothing_settles_nothing():
     [
         (np.zeros((39, 10), np.int8), "40 sample.*has 39"),
         (np.zeros((40, 11), np.int8), r"shape \(40, 11\)"),
-        (np.full((40, 10), 200), "200 does not fit int8"),
-        ({7: np.zeros(10, np.int8)}, "only layers that the model lacks: 7"),
+        (np.full((40, 10), 300), "300 does not fit int8"),
+        ({7: np.zeros(10, np.int8)}, "only what the model lacks: layer 7"),
     ],
 )
 def test_a_dump_that_does_not_fit_the_model(dump, cause):

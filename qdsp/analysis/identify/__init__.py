@@ -1,97 +1,139 @@
-"""Finds the configuration that reproduces what a board, or another runtime, gave."""
+"""Says whether a board's dump is right, under which configuration, and if it is wrong, why."""
 
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from qdsp.analysis.identify.board import Plans
+from qdsp.analysis.identify.diagnosis import Findings, diagnose
+from qdsp.analysis.identify.notes import known_defects, run_warnings, weaknesses
+from qdsp.analysis.identify.readings import choose, without_unwritten
 from qdsp.analysis.identify.results import Identification, Match
-from qdsp.analysis.identify.scores import Dump, Judge
-from qdsp.analysis.identify.search import Candidate, mixed, undetermined, uniform
-from qdsp.errors import QdspError, QdspIndexError, QdspValueError
+from qdsp.analysis.identify.scores import Judge, value_count
+from qdsp.analysis.identify.search import Candidate, bearing, ranked, undetermined
+from qdsp.analysis.identify.sound import Sound, side_advice, with_side
+from qdsp.audio.pipeline import AudioPipeline, chain_of
+from qdsp.errors import FormatError
 from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, network_of
-from qdsp.registry import backends
-from qdsp.tensor_files.samples import read_dumps, read_samples
-
-# On fewer values than this, different arithmetic often agrees by chance.
-_FEW_VALUES = 200
+from qdsp.model.runner import samples_per_chunk
+from qdsp.tensor_files.dumps import Dump, read_dumps
+from qdsp.tensor_files.samples import Samples, read_samples
 
 
-def identify(model: Model, xs: Any, device_outputs: Any) -> Identification:
-    """Every configuration of every installed target, best first, held against a device's values.
+def identify(
+    model: Model | AudioPipeline,
+    xs: Any,
+    device_outputs: Any,
+    *,
+    independent: bool = False,
+    match: str | None = None,
+    radix: int | None = None,
+) -> Identification:
+    """Compare a device's values with every configuration, and diagnose them if none gives them.
 
     `xs` is an array, a tuple with one per input, or a path; the first axis is the sample.
-    `device_outputs` is the same for the outputs, or a mapping, .npz or folder keyed `layer_<k>`.
-    If no configuration fits as a whole, the rounding is also searched per operator. Each run
-    starts from fresh state, and the model's own is left alone.
+    `device_outputs` is the same for the outputs, or a log, mapping, .npz or folder that may also
+    hold `layer_<k>` and `input_<i>`. `match` and `radix` say how to read a log.
+
+    With an AudioPipeline as `model`, `xs` is a clip, and the dump may hold the features as
+    `input_0`.
+
+    The samples run in order from fresh state, or with `independent` each from fresh state. The
+    model's own state is left alone. The warnings that `run` would give are given, and are also
+    among the notes.
     """
+    text: dict[str, Any] = {"match": match, "radix": radix}
+    if isinstance(model, AudioPipeline):
+        sound, phrases = Sound(chain_of(model), [xs]), list[str]()
+        arrays: Any = (sound.samples(phrases),)
+        samples = Samples(arrays, tuple(f"The clip: {phrase}." for phrase in phrases))
+        return identify_samples(model.model, samples, device_outputs, independent, text, sound)
+    network_of(model)
+    samples = read_samples(xs, model.inputs, **({} if is_text(device_outputs) else text))
+    return identify_samples(model, samples, device_outputs, independent, text)
+
+
+def is_text(dump: Any) -> bool:
+    """Whether `match` and `radix` are for the dump. If not, they are for the input."""
+    is_path = isinstance(dump, str | os.PathLike)
+    return is_path and not os.fspath(dump).lower().endswith((".npy", ".npz", ".bin"))
+
+
+def identify_samples(
+    model: Model,
+    samples: Samples,
+    dump: Any,
+    independent: bool,
+    text: dict[str, Any],
+    sound: Sound | None = None,
+) -> Identification:
     network = network_of(model)
-    samples = read_samples(xs, model.inputs)
-    notes = list(samples.notes)
-    dumps = _read_dumps(model, device_outputs, samples.count, notes)
-    judge = Judge(network, Batch(model.inputs, samples.arrays), dumps)
-    candidates = list(_runnable(judge, notes))
-    runtimes = [candidate for candidate in candidates if candidate.is_runtime]
-    if runtimes and all(judge.score(candidate.backend).mismatches for candidate in runtimes):
-        candidates += mixed(judge, runtimes)
-    candidates.sort(key=lambda c: (judge.score(c.backend).mismatches, c.plainness))
-    total = sum(len(dump.values) * dump.tensor.size for dump in dumps)
-    if total < _FEW_VALUES:
-        notes.append("So few values often agree by chance; dump more samples, or inner layers.")
-    elif len({judge.score(candidate.backend).digest for candidate in runtimes}) == 1:
-        notes.append("All configurations give the same here; dump more samples, or inner layers.")
+    carrying = Plans(network)
+    plans = Plans(network.independent()) if independent and network.state.tensors else carrying
+    batch = Batch(model.inputs, samples.arrays)
+    choice = choose(lambda graph: read_dumps(dump, graph, batch.count, **text), plans, batch)
+    reading = without_unwritten(choice.reading, network.graph)
+    notes = [*samples.notes, *reading.notes]
+    if choice.count > batch.count:
+        samples = _repeated(samples, choice.count)
+        batch = Batch(model.inputs, samples.arrays)
+        notes.append(f"The one input sample was taken to have run {batch.count:,} times.")
+    inputs = [each for each in reading.dumps if each.role == "input"]
+    judge = Judge(plans, batch, [each for each in reading.dumps if each.role != "input"])
+    candidates = ranked(judge, notes)
+    matches, wrong_inputs = tuple(_matches(judge, candidates)), _input_mismatches(batch, inputs)
+    fits = not (matches[0].mismatches or wrong_inputs)
+    devices = [each.backend for each in candidates if each.is_device]
+    fitting = [backend for backend in devices if not judge.score(backend).mismatches]
+    if fits:
+        found = Findings([*known_defects(judge, fitting)], layers=judge.isolation.layer_fits(None))
+        notes += weaknesses(judge, devices)
+    elif reading.doubt:
+        raise FormatError(reading.doubt)
+    else:
+        found = diagnose(carrying, judge, inputs, samples.reals, sound)
+    if sound:
+        features_match = bool(inputs) and not wrong_inputs
+        found.diagnoses = list(with_side(found.diagnoses, features_match))
+        found.advice[:0] = side_advice(bool(inputs), features_match) if found.advice else ()
+    if choice.diagnosis:
+        confirmed, backend = fits or found.is_confirmed, matches[0].backend if fits else None
+        found.diagnoses.insert(0, replace(choice.diagnosis, confirmed=confirmed, backend=backend))
+    if any(len(each.values) < batch.count for each in reading.dumps):
+        notes.append("Dumps with fewer samples than the input were taken to hold its first ones.")
+    notes += run_warnings(judge, (fitting or [matches[0].backend]) if fits else devices)
     return Identification(
         model.name,
-        samples.count,
-        total,
-        tuple(_matches(judge, candidates)),
+        batch.count,
+        sum(map(value_count, judge.dumps)),
+        matches,
         tuple(undetermined(judge, candidates[0])),
-        tuple(judge.layer_fits(candidates[0].backend)),
+        tuple(found.layers),
         tuple(notes),
+        tuple(found.diagnoses),
+        tuple(found.advice),
+        found.within_rounding,
+        tuple(bearing(judge, candidates)),
+        sum(map(value_count, inputs)),
+        wrong_inputs,
     )
 
 
-def _read_dumps(model: Model, given: Any, count: int, notes: list[str]) -> list[Dump]:
-    """In the order in which the model computes them."""
-    firsts = {layer.index: layer.outputs[0] for layer in model.layers if layer.outputs}
-    found = read_dumps(given, model.outputs, {k: t for k, t in firsts.items() if t.size})
-    notes += found.notes
-    dumps = [Dump(f"layer_{k}", firsts[k], values) for k, values in found.layers.items()]
-    dumps += (Dump(f"output_{i}", model.outputs[i], v) for i, v in enumerate(found.outputs))
-    longest = max(dumps, key=lambda dump: len(dump.values))
-    if len(longest.values) != count:
-        raise QdspValueError(
-            f"the input has {count:,} sample(s), and the device's {longest.name} has "
-            f"{len(longest.values):,}; give the samples that the device ran, in its order"
-        )
-    if any(len(dump.values) < count for dump in dumps):
-        notes.append("Dumps with fewer samples than the input were taken to hold its first ones.")
-    return dumps
+def _repeated(samples: Samples, count: int) -> Samples:
+    def repeat(x: Any) -> Any:
+        return None if x is None else np.broadcast_to(x[:1], (count, *x.shape[1:]))
+
+    return Samples(tuple(map(repeat, samples.arrays)), (), tuple(map(repeat, samples.reals)))
 
 
-def _runnable(judge: Judge, notes: list[str]) -> Iterator[Candidate]:
-    """A target that cannot load, or cannot run this model, is named in a note."""
-    errors: dict[str, QdspError] = {}
-    found = False
-    for name in backends():
-        try:
-            candidates = list(uniform(name, judge.network.defaults))
-        except QdspError as error:
-            errors[name] = error
-            continue
-        for candidate in candidates:
-            try:
-                judge.score(candidate.backend)
-            except QdspIndexError:
-                raise
-            except QdspError as error:
-                errors.setdefault(name, error)
-            else:
-                found = True
-                yield candidate
-    if not found:
-        raise QdspValueError(f"no backend runs this model: {'; '.join(map(str, errors.values()))}")
-    notes += (f"{name} was not searched in full: {error}." for name, error in errors.items())
+def _input_mismatches(batch: Batch, dumps: Sequence[Dump]) -> int:
+    chunks = batch.chunks(samples_per_chunk([dump.tensor for dump in dumps])) if dumps else ()
+    return sum(int(d.misses(rows, given[d.index]).sum()) for rows, given in chunks for d in dumps)
 
 
 def _matches(judge: Judge, candidates: list[Candidate]) -> Iterator[Match]:

@@ -1,10 +1,16 @@
 """What `identify` finds, as plain data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+import json
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, is_dataclass
+from typing import Any, TypeVar
 
 from qdsp.registry import Backend, get_backend
+
+T = TypeVar("T")
+
+FORMAT, VERSION = "qdsp-identification", 1
 
 
 @dataclass(frozen=True)
@@ -14,6 +20,7 @@ class Miss:
     sample: int
     # "layer_<k>" or "output_<i>".
     tensor: str
+    # Empty for a CRC, and then the two values are CRCs.
     position: tuple[int, ...]
     device: int | float
     computed: int | float
@@ -42,7 +49,7 @@ class Match:
 
 @dataclass(frozen=True)
 class LayerFit:
-    """One layer of the best configuration, fed what the device fed it."""
+    """One layer, fed what the device fed it, under the configuration that suits most layers."""
 
     index: int
     op: str
@@ -50,20 +57,50 @@ class LayerFit:
     mismatches: int
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    """A reason why the dump is what it is."""
+
+    # Such as "input_sign". docs/boards.md lists them.
+    kind: str
+    # Whether replaying it gives every dumped value. If not, it is a suspicion.
+    confirmed: bool
+    # The layer at fault, or the last of a span between two dumps. None if it is no layer's.
+    layer: int | None
+    # What went wrong, and how to fix it.
+    message: str
+    # If confirmed: the plainest configuration under which the replay gives those values.
+    backend: Backend | None = None
+
+
 @dataclass(frozen=True, repr=False)
 class Identification(Sequence[Match]):
-    """A sequence of matches, best first. Among equals, the one nearest the defaults leads."""
+    """A sequence of matches, best first, with `diagnoses` of a dump that none of them gives.
+
+    Among equal matches, the one nearest the defaults leads.
+    """
 
     model: str
     samples: int
-    # The number of dumped values.
+    # The number of dumped values of layers and outputs. A CRC counts as one.
     total: int
     matches: tuple[Match, ...]
     # Operators whose rounding can be switched in the best match without moving a dumped value.
     undetermined: tuple[str, ...]
-    # The layers without state whose inputs and output were all dumped.
+    # The layers whose inputs and output were all dumped.
     layers: tuple[LayerFit, ...]
     notes: tuple[str, ...]
+    # Best first. Empty when the dump fits, unless it does so only through a known defect.
+    diagnoses: tuple[Diagnosis, ...] = ()
+    # When nothing is confirmed: how the values differ, and what to dump next.
+    advice: tuple[str, ...] = ()
+    # Whether the differences are no larger than another rounding makes them.
+    within_rounding: bool = False
+    # The options whose change moves a dumped value of this model.
+    relevant_options: tuple[str, ...] = ()
+    # The number of dumped values of inputs, and how many differ from the given ones.
+    input_total: int = 0
+    input_mismatches: int = 0
 
     @property
     def best(self) -> tuple[Match, ...]:
@@ -83,7 +120,18 @@ class Identification(Sequence[Match]):
 
     @property
     def fits(self) -> bool:
-        return self[0].mismatches == 0
+        """Whether the best match gives the dump as it is, with no mistake of the firmware."""
+        faults = [each for each in self.diagnoses if each.kind != "known_defect"]
+        return not (self[0].mismatches or self.input_mismatches or faults)
+
+    def to_json(self) -> str:
+        """What `qdsp identify --json` writes. Its "best" has the first of each target in `best`."""
+        names = "model samples fits total input_total input_mismatches within_rounding settled "
+        names += "relevant_options undetermined diagnoses advice notes layers"
+        report = {"format": FORMAT, "version": VERSION, "mismatches": self[0].mismatches}
+        report |= {name: getattr(self, name) for name in names.split()}
+        report["best"] = tuple(first_of_each(self.best, lambda match: match.backend.name))
+        return json.dumps(_plain(report), indent=1, allow_nan=False) + "\n"
 
     def __getitem__(self, index: Any) -> Any:
         return self.matches[index]
@@ -93,10 +141,11 @@ class Identification(Sequence[Match]):
 
     def __repr__(self) -> str:
         ties = len(self.best) - 1
+        cause = "".join(f"; {each.kind}{'' if each.confirmed else '?'}" for each in self.diagnoses)
         return (
             f"<Identification of {self.model!r}: {self[0].backend}"
             f"{f', tied with {ties} more,' if ties else ''} misses "
-            f"{self[0].mismatches} of {self.total} values>"
+            f"{self[0].mismatches} of {self.total} values{cause}>"
         )
 
     def __str__(self) -> str:
@@ -108,3 +157,22 @@ class Identification(Sequence[Match]):
         from qdsp.report.matches import matches_sheet
 
         return matches_sheet(self).html()
+
+
+def first_of_each(items: Iterable[T], key: Callable[[T], object]) -> list[T]:
+    """The first item for each key, in order."""
+    firsts: dict[object, T] = {}
+    for item in items:
+        firsts.setdefault(key(item), item)
+    return list(firsts.values())
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity, so those become text."""
+    if isinstance(value, dict) or is_dataclass(value):
+        items = value if isinstance(value, dict) else vars(value)
+        return {key: _plain(item) for key, item in items.items()}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    is_text = isinstance(value, Backend) or (isinstance(value, float) and not math.isfinite(value))
+    return str(value) if is_text else value

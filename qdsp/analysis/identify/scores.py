@@ -1,28 +1,21 @@
-"""Holds configurations against what a device gave."""
+"""Compares configurations with everything that a device gave, a chunk at a time."""
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from qdsp.analysis.identify.results import LayerFit, Miss
+from qdsp.analysis.identify.board import Plans
+from qdsp.analysis.identify.isolation import Isolation
+from qdsp.analysis.identify.record import gaps, side_by_side
+from qdsp.analysis.identify.results import Miss
 from qdsp.model.inputs import Batch
-from qdsp.model.network import Network
-from qdsp.model.runner import Runner, samples_per_chunk
-from qdsp.planner.layers import Node
-from qdsp.registry import Backend, Resolution, Rules
-from qdsp.tensor import Array, Tensor
-from qdsp.tensor_files.samples import SampleArray
-
-
-@dataclass(frozen=True, eq=False)
-class Dump:
-    """The device's values of one tensor, from the first sample on."""
-
-    name: str
-    tensor: Tensor
-    values: SampleArray
+from qdsp.registry import Backend
+from qdsp.tensor import Array
+from qdsp.tensor_files.dumps import Dump
+from qdsp.tensor_files.printed import crcs_of
 
 
 @dataclass(frozen=True)
@@ -42,17 +35,11 @@ class Score:
 class Judge:
     """Runs each distinct set of rules once, however many configurations resolve to it."""
 
-    def __init__(self, network: Network, batch: Batch, dumps: list[Dump]) -> None:
-        self.network, self._batch, self._dumps = network, batch, dumps
-        self._dumped = {dump.tensor: dump.values for dump in reversed(dumps)}
-        self._rules: dict[Backend, tuple[Rules, ...]] = {}
-        self._scores: dict[tuple[Rules, ...], Score] = {}
-        self._fits: dict[tuple[Node, Rules], LayerFit] = {}
-
-    def rules(self, backend: Backend) -> tuple[Rules, ...]:
-        if backend not in self._rules:
-            self._rules[backend] = tuple(found.rules for found in self.network.resolve(backend))
-        return self._rules[backend]
+    def __init__(self, plans: Plans, batch: Batch, dumps: Sequence[Dump]) -> None:
+        self.plans, self.network, self.batch, self.dumps = plans, plans.network, batch, dumps
+        self.isolation = Isolation(plans, batch, dumps)
+        # One backend for each set of rules that has run, in that order.
+        self.tried: dict[Backend, Score | None] = {}
 
     def score(self, backend: Backend) -> Score:
         found = self.score_within(backend, math.inf)
@@ -61,82 +48,47 @@ class Judge:
 
     def score_within(self, backend: Backend, most: float) -> Score | None:
         """None if a new run has more than `most` mismatches, at which it stops."""
-        rules = self.rules(backend)
-        if rules not in self._scores and (found := self._run(backend, most)):
-            self._scores[rules] = found
-        return self._scores.get(rules)
+        twin = self.plans.twin(backend)
+        if not self.tried.get(twin):
+            self.tried[twin] = self._run(twin, most)
+        return self.tried[twin]
 
     def _run(self, backend: Backend, most: float) -> Score | None:
-        counts, digest = [0] * len(self._dumps), hashlib.sha256()
+        counts, digest = [0] * len(self.dumps), hashlib.sha256()
         largest: int | float = 0
         misses: list[Miss] = []
-        tensors = [dump.tensor for dump in self._dumps]
-        for rows, results in Runner(self.network, backend, tensors).stream(self._batch, warn=False):
-            for number, dump in enumerate(self._dumps):
-                device = dump.values[rows]
-                computed = results[number][: len(device)]
-                digest.update(computed.tobytes())
-                wrong = _differs(device, computed)
+        runner = self.plans.runner(backend, [dump.tensor for dump in self.dumps])
+        for rows, results in runner.stream(self.batch, warn=False):
+            for number, (dump, computed) in enumerate(zip(self.dumps, results, strict=True)):
+                wrong = dump.misses(rows, computed)
+                digest.update(computed[: len(wrong)].tobytes())
                 if wrong.any():
                     if not counts[number]:
-                        misses.append(_first_miss(dump.name, rows.start, device, computed, wrong))
+                        misses.append(_first_miss(dump, rows, computed, wrong))
                     counts[number] += int(np.count_nonzero(wrong))
-                    largest = max(largest, _largest_gap(device, computed))
-            if sum(counts) > most:
+                    largest = max(largest, _largest_gap(dump, rows, computed, wrong))
+            if sum(counts) > most and rows.stop < self.batch.count:
                 return None
         first = min(misses, key=lambda miss: miss.sample, default=None)
         return Score(tuple(counts), largest, first, digest.digest())
 
-    def can_isolate(self, node: Node) -> bool:
-        """Whether all that the layer reads, and its first output, are known from the device."""
-        known = {*self.network.graph.inputs, *self._dumped}
-        outputs = node.call.outputs
-        return bool(node.reads and outputs and outputs[0] in self._dumped) and known >= {
-            *node.reads
-        }
 
-    def layer_fits(self, backend: Backend) -> list[LayerFit]:
-        fits = []
-        for node, found in zip(self.network.nodes, self.network.resolve(backend), strict=True):
-            if self.can_isolate(node):
-                if (node, found.rules) not in self._fits:
-                    self._fits[node, found.rules] = self._run_alone(node, found)
-                fits.append(self._fits[node, found.rules])
-        return fits
-
-    def _run_alone(self, node: Node, resolution: Resolution) -> LayerFit:
-        program = self.network.plan_layer(node, resolution).executable().program
-        inputs, outputs = self.network.graph.inputs, node.call.outputs
-        dumped = {t: self._dumped[t] for t in (*node.reads, outputs[0]) if t in self._dumped}
-        count, mismatches = min(map(len, dumped.values())), 0
-        step = samples_per_chunk((*inputs, *node.reads, *outputs))
-        for rows in (slice(first, min(first + step, count)) for first in range(0, count, step)):
-            size = rows.stop - rows.start
-            known = dict(zip(inputs, self._batch.read(rows), strict=True))
-            known |= {
-                tensor: np.array(values[rows], order="C") for tensor, values in dumped.items()
-            }
-            results = [np.empty((size, *tensor.shape), tensor.dtype) for tensor in outputs]
-            program.run([*(known[tensor] for tensor in node.reads), *results], size)
-            mismatches += int(np.count_nonzero(_differs(known[outputs[0]], results[0])))
-        return LayerFit(node.call.index, node.call.op, count * outputs[0].size, mismatches)
+def value_count(dump: Dump) -> int:
+    """A CRC counts as one value."""
+    return len(dump.values) * max(dump.length, 1)
 
 
-def _differs(device: Array, computed: Array) -> Array:
-    """By value, since a printed dump keeps neither the sign of a zero nor the bits of a NaN."""
-    wrong = device != computed
-    if device.dtype.kind in "iub":
-        return wrong
-    return wrong & ~(np.isnan(device) & np.isnan(computed))
+def _largest_gap(dump: Dump, rows: slice, computed: Array, wrong: Array) -> int | float:
+    sizes = gaps(*side_by_side(dump, computed, rows))
+    largest = sizes.max(initial=0, where=np.isfinite(sizes) & wrong)
+    return int(largest) if computed.dtype.kind in "iub" else float(largest)
 
 
-def _largest_gap(device: Array, computed: Array) -> int | float:
-    with np.errstate(all="ignore"):
-        gaps = np.abs(np.subtract(device, computed, dtype=np.float64))
-    largest = gaps.max(initial=0, where=np.isfinite(gaps))
-    return int(largest) if device.dtype.kind in "iub" else float(largest)
-
-
-def _first_miss(name: str, offset: int, device: Array, computed: Array, wrong: Array) -> Miss:
-    at = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))
-    return Miss(offset + at[0], name, at[1:], device[at].item(), computed[at].item())
+def _first_miss(dump: Dump, rows: slice, computed: Array, wrong: Array) -> Miss:
+    row, column = divmod(int(wrong.argmax()), wrong.shape[1])
+    if dump.crcs is not None:
+        crcs = int(dump.crcs[rows][row]), int(crcs_of(computed, dump.tensor)[row])
+        return Miss(rows.start + row, dump.name, (), *crcs)
+    position = tuple(int(index) for index in np.unravel_index(column, dump.tensor.shape))
+    device, own = (values[row, column].item() for values in side_by_side(dump, computed, rows))
+    return Miss(rows.start + row, dump.name, position, device, own)

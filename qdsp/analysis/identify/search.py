@@ -5,9 +5,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from qdsp.analysis.identify.board import rules_of
 from qdsp.analysis.identify.scores import Judge
-from qdsp.registry import Backend, Options, get_backend
+from qdsp.errors import QdspError, QdspIndexError, QdspValueError
+from qdsp.registry import Backend, Options, backends, get_backend
+from qdsp.registry.catalog import find_target
 
+# Targets that may give a board's values, though no board is built to be them. They rank last.
+_DESKTOP = "litert"
+_NOT_DEVICES = (_DESKTOP, "exact")
 _ROUNDING = "rounding"
 # Up to this many mixtures of one configuration, all are tried.
 _MOST_MIXTURES = 64
@@ -28,15 +34,15 @@ class Candidate:
         return get_backend(base, overrides=overrides)
 
     @property
-    def is_runtime(self) -> bool:
-        """`exact` may give a device's values, but no device is built to be it."""
-        return self.target != "exact"
+    def is_device(self) -> bool:
+        return self.target not in _NOT_DEVICES
 
     @property
-    def plainness(self) -> tuple[bool, int, int, bool]:
+    def plainness(self) -> tuple[int, int, int, bool]:
         """The sort key among equally good candidates: the fewest changes come first."""
         changes = len(self.roundings), len(self.options)
-        return not self.is_runtime, *changes, self.target != "reference"
+        rank = 0 if self.is_device else 1 + _NOT_DEVICES.index(self.target)
+        return rank, *changes, self.target != "reference"
 
     def rounding(self, changes: Iterable[tuple[str, str]]) -> "Candidate":
         """A copy in which each (operator, rounding) pair of `changes` holds."""
@@ -47,6 +53,58 @@ class Candidate:
     @property
     def ways(self) -> tuple[str, ...]:
         return get_backend(self.target).choices.get(_ROUNDING, ())
+
+
+def ranked(judge: Judge, notes: list[str]) -> list[Candidate]:
+    """Every configuration, best first, with mixtures of roundings if no device's fits."""
+    candidates = _runnable(judge, notes)
+    devices = [candidate for candidate in candidates if candidate.is_device]
+    if devices and all(judge.score(candidate.backend).mismatches for candidate in devices):
+        candidates += mixed(judge, devices)
+    candidates.sort(key=lambda c: (judge.score(c.backend).mismatches, c.plainness))
+    if not candidates[0].is_device:
+        return candidates
+    # The desktop is listed only where it beats every device, since it has none of their options.
+    desktop = [candidate for candidate in candidates if candidate.target == _DESKTOP]
+    if same := [str(c.backend) for c in desktop if not judge.score(c.backend).mismatches]:
+        notes.append(f"Desktop LiteRT gives these values too, as {' or '.join(same)}.")
+    return [candidate for candidate in candidates if candidate not in desktop]
+
+
+def _runnable(judge: Judge, notes: list[str]) -> list[Candidate]:
+    """Plainest first. A target that cannot load, or cannot run this model, is named in a note."""
+    errors: dict[str, QdspError] = {}
+    candidates, found = list[Candidate](), []
+    for name in backends():
+        try:
+            if judge.network.graph.runtime in find_target(name).runtimes:
+                candidates += uniform(name, judge.network.defaults)
+        except QdspError as error:
+            errors[name] = error
+    for candidate in sorted(candidates, key=lambda candidate: candidate.plainness):
+        try:
+            judge.score(candidate.backend)
+        except QdspIndexError:
+            raise
+        except QdspError as error:
+            errors.setdefault(candidate.target, error)
+        else:
+            found.append(candidate)
+    if not found:
+        raise QdspValueError(f"no backend runs this model: {'; '.join(map(str, errors.values()))}")
+    notes += (f"{name} was not searched in full: {error}." for name, error in errors.items())
+    return found
+
+
+def bearing(judge: Judge, candidates: list[Candidate]) -> list[str]:
+    """The options whose change alone moves a dumped value."""
+    digests: dict[tuple[str, str, frozenset[tuple[str, str]]], set[bytes]] = {}
+    for candidate in (each for each in candidates if not each.roundings):
+        for option in candidate.backend.choices:
+            rest = frozenset(pair for pair in candidate.options if pair[0] != option)
+            digest = judge.score(candidate.backend).digest
+            digests.setdefault((option, candidate.target, rest), set()).add(digest)
+    return list(dict.fromkeys(key[0] for key, found in digests.items() if len(found) > 1))
 
 
 def uniform(target: str, defaults: Options) -> Iterator[Candidate]:
@@ -106,11 +164,11 @@ def _behaviour(judge: Judge, base: Candidate) -> tuple[bytes, ...]:
 
 def _sensitive(judge: Judge, base: Candidate) -> list[str]:
     """The operators whose rules depend on the rounding option, in order of appearance."""
-    rules = [judge.rules(backend) for backend in _throughout(judge, base).values()]
+    answers = [judge.plans.resolve(backend) for backend in _throughout(judge, base).values()]
     ops = (
         node.call.op
-        for node, *each in zip(judge.network.nodes, *rules, strict=True)
-        if len(set(each)) > 1 and not node.moves_only
+        for node, *each in zip(judge.network.nodes, *answers, strict=True)
+        if len({rules_of(found) for found in each}) > 1 and not node.moves_only
     )
     return list(dict.fromkeys(ops))
 
@@ -119,7 +177,7 @@ def _mixtures(judge: Judge, base: Candidate) -> Iterator[Candidate]:
     ops = _sensitive(judge, base)
     start = base.rounding(_judged_alone(judge, base, ops))
     yield start
-    if all(judge.can_isolate(node) for node in judge.network.nodes if node.call.op in ops):
+    if all(node in judge.isolation.isolated for node in judge.network.nodes if node.call.op in ops):
         return
     if len(base.ways) ** len(ops) > _MOST_MIXTURES:
         yield _descend(judge, start, ops)
@@ -131,7 +189,8 @@ def _mixtures(judge: Judge, base: Candidate) -> Iterator[Candidate]:
 
 def _judged_alone(judge: Judge, base: Candidate, ops: list[str]) -> Iterator[tuple[str, str]]:
     """For each operator, the rounding that best fits those of its layers that can be isolated."""
-    fits = {way: judge.layer_fits(backend) for way, backend in _throughout(judge, base).items()}
+    pairs = _throughout(judge, base).items()
+    fits = {way: judge.isolation.layer_fits(backend) for way, backend in pairs}
     for op in ops:
         misses = {way: sum(f.mismatches for f in fits[way] if f.op == op) for way in fits}
         yield op, min(misses, key=misses.__getitem__)

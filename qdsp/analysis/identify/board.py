@@ -1,0 +1,118 @@
+"""A simulated board: the model on one backend, perhaps with some layers exchanged."""
+
+import functools
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from qdsp.analysis.replay import Activations, LayerProgram
+from qdsp.model.network import Network
+from qdsp.model.runner import Runner
+from qdsp.planner.control_flow import innermost
+from qdsp.planner.events import Executable
+from qdsp.planner.layers import Node
+from qdsp.registry import Backend, Resolution, Rules
+from qdsp.tensor import Array, Tensor
+
+Values = dict[Tensor, Array]
+_PLANS_KEPT = 128
+
+
+def rules_of(resolution: Resolution) -> tuple[Rules, ...]:
+    return tuple(part.rules for part in innermost(resolution))
+
+
+class Plans:
+    """Plans a network once for each distinct set of rules, however many backends share it."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.resolve = functools.cache(network.resolve)
+        self.twin = functools.cache(self._twin)
+        self._by_rules: dict[tuple[tuple[Rules, ...], ...], Backend] = {}
+        self._runner = functools.lru_cache(_PLANS_KEPT)(functools.partial(Runner, network))
+        self._layers: dict[tuple[Node, tuple[Rules, ...]], LayerProgram] = {}
+
+    def _twin(self, backend: Backend) -> Backend:
+        """The first backend seen that follows the same rules."""
+        return self._by_rules.setdefault(tuple(map(rules_of, self.resolve(backend))), backend)
+
+    def runner(self, backend: Backend, tensors: Sequence[Tensor]) -> Runner:
+        return self._runner(self.twin(backend), tuple(tensors))
+
+    def layer(self, node: Node, resolution: Resolution) -> LayerProgram:
+        key = node, rules_of(resolution)
+        if key not in self._layers:
+            self._layers[key] = LayerProgram(self.network, node, resolution)
+        return self._layers[key]
+
+
+class Board:
+    """Gives the values of `tensors`. `changed` maps layers to those that run in their place."""
+
+    def __init__(
+        self,
+        plans: Plans,
+        backend: Backend,
+        tensors: Sequence[Tensor],
+        changed: Mapping[Node, Node],
+    ) -> None:
+        self._plans, self._backend, self._tensors, self._changed = plans, backend, tensors, changed
+        self.network = plans.network
+        self.reset()
+
+    def reset(self) -> None:
+        self.state = self.network.state.fresh()
+
+    def run(self, inputs: Sequence[Array], restarts: Collection[int] = ()) -> Values:
+        """Invoke each sample in turn, with a reset before those in `restarts`."""
+        count, parts = len(inputs[0]), []
+        cuts = {k for k in restarts if k < count} if self.state else ()
+        for start, stop in itertools.pairwise(sorted({0, count, *cuts})):
+            if start in cuts:
+                self.reset()
+            parts.append(self.invoke([x[start:stop] for x in inputs]))
+        return joined(parts)
+
+    def invoke(self, inputs: Sequence[Array]) -> Values:
+        """Run those samples from the present state."""
+        network, count = self.network, len(inputs[0])
+        inputs = [np.require(x, requirements=("C", "A")) for x in inputs]
+        given = dict(zip(network.graph.inputs, inputs, strict=True))
+        if given.keys() >= set(self._tensors):
+            return given
+        if self._changed and not self.state:
+            # Planning one layer is much quicker than planning the model again.
+            values = Activations(count, given.items())
+            for node, resolution in self._layers:
+                program = self._plans.layer(node, resolution)
+                outputs = program.run([values[tensor] for tensor in node.reads], count).outputs
+                values.update(zip(node.call.outputs, outputs, strict=True))
+            return {tensor: values[network.settled(tensor)] for tensor in self._tensors}
+        results = [np.empty((count, *t.shape), t.dtype) for t in self._tensors]
+        self._whole.occurred(self._whole.program.run([*inputs, *results, *self.state], count))
+        return dict(zip(self._tensors, results, strict=True))
+
+    @functools.cached_property
+    def _layers(self) -> list[tuple[Node, Resolution]]:
+        layers = []
+        for node, found in zip(self.network.nodes, self._plans.resolve(self._backend), strict=True):
+            if other := self._changed.get(node):
+                layers.append((other, other.computation.resolve(other.call, self._backend)))
+            elif not node.folded:
+                layers.append((node, found))
+        return layers
+
+    @functools.cached_property
+    def _whole(self) -> Executable:
+        if self._changed:
+            return self.network.plan_resolved(self._layers, self._tensors).executable()
+        return self._plans.runner(self._backend, self._tensors).executable
+
+
+def joined(parts: Sequence[Values]) -> Values:
+    """The values of consecutive runs as one."""
+    if len(parts) == 1:
+        return parts[0]
+    return {tensor: np.concatenate([part[tensor] for part in parts]) for tensor in parts[0]}

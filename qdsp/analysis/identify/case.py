@@ -1,0 +1,260 @@
+"""A dump that no configuration gives, and the means to replay mistakes against it."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from qdsp.analysis.identify.board import Board, Plans, Values
+from qdsp.analysis.identify.isolation import Span, Verdict
+from qdsp.analysis.identify.mistake import Input, Mistake, inputs_of
+from qdsp.analysis.identify.record import (
+    ALL,
+    Record,
+    distance,
+    gaps,
+    is_last_bits,
+    one_step,
+    side_by_side,
+)
+from qdsp.analysis.identify.results import first_of_each
+from qdsp.analysis.identify.scores import Judge
+from qdsp.analysis.identify.sound import Sound
+from qdsp.errors import QdspError
+from qdsp.planner.layers import Node
+from qdsp.registry import Backend, get_backend
+from qdsp.tensor import Array, Tensor
+from qdsp.tensor_files.dumps import Dump
+
+T = TypeVar("T")
+
+# A mistake is first tried on about this many dumped values, in 2 to 8 samples.
+_PROBE_VALUES = 32
+_PROBE_SAMPLES = 8
+# A parameter is fitted under at most this many configurations.
+_MOST_ROUNDINGS = 6
+# One configuration beats another if it is this many times closer.
+_CLEARLY = 1.5
+
+
+class Case:
+    """`judge` has tried every configuration. `plans` are of the network that carries its state."""
+
+    def __init__(self, plans: Plans, judge: Judge, record: Record, sound: Sound | None) -> None:
+        self.plans, self.network, self.judge, self.record = plans, plans.network, judge, record
+        self.sound = sound
+        # One for each set of rules, plainest first.
+        self.backends = list(judge.tried)
+        scores = {backend: score for backend, score in judge.tried.items() if score}
+        best = min(scores, key=lambda backend: scores[backend].mismatches)
+        plain = [backend for backend in scores if not backend.overrides]
+        # Those that differ on this dump. Of the mixtures of roundings, only the best is here.
+        self.distinct = first_of_each([*plain, best], lambda backend: scores[backend].digest)
+        self.closest = self._closest()
+        self.healthy = self.values(self.closest)
+        self.misses = {dump: dump.misses(ALL, self.healthy[dump.tensor]) for dump in record.dumps}
+        self.wrong: list[Dump] = [dump for dump, wrong in self.misses.items() if wrong.any()]
+        rows = (np.flatnonzero(wrong.any(1)) for wrong in self.misses.values())
+        self.wrong_samples: Array = np.unique(np.concatenate(list(rows)))
+
+    def values(self, backend: Backend, more: Sequence[Tensor] = ()) -> Values:
+        """What a board without mistakes gives for the dumped tensors, and for `more`."""
+        tensors = [*(dump.tensor for dump in self.record.dumps), *more]
+        return Board(self.plans, backend, tensors, {}).run(self.record.inputs, self.record.restarts)
+
+    def replay(self, mistake: Mistake, backend: Backend, record: Record) -> list[Array]:
+        """What a board with that mistake prints for each dump."""
+        tensors = [*(dump.tensor for dump in record.dumps), *mistake.tensors]
+        with np.errstate(all="ignore"):
+            board = Board(self.plans, backend, tensors, mistake.layers)
+            values = mistake.run(board, mistake.feed(record))
+            return [mistake.show(dump, values) for dump in record.dumps]
+
+    def distance(
+        self, mistake: Mistake, backend: Backend | None = None, record: Record | None = None
+    ) -> float:
+        """How far a replay is from the dump; by default on a few samples, with `closest`."""
+        if record is None:
+            record = self._first_samples if mistake.in_order else self._probe
+        try:
+            printed = self.replay(mistake, backend or self.closest, record)
+        except QdspError:
+            # A board with this mistake would have stopped, as at an index out of range.
+            return math.inf
+        return distance(record.dumps, printed, mistake.unjudged)
+
+    def gives_all(self, mistake: Mistake, backend: Backend) -> bool:
+        """Most replays fail on the first sample tried, so the samples are tried in steps."""
+        steps = (None, self.record) if mistake.in_order else (self._one, None, self.record)
+        return not any(self.distance(mistake, backend, record) for record in steps)
+
+    def closest_of(
+        self, form: Callable[[T], Mistake], choices: Iterable[T], most: int, finely: bool = False
+    ) -> list[T]:
+        """The choices of a parameter whose mistakes come nearest to the dump.
+
+        Near the answer, a wrong rounding hides it; so with `finely`, each rounding is tried.
+        """
+        backends = self.distinct[:_MOST_ROUNDINGS] if finely else [self.closest]
+        return sorted(choices, key=lambda c: min(self.distance(form(c), b) for b in backends))[
+            :most
+        ]
+
+    def _closest(self) -> Backend:
+        """Of those that give the most dumps whole, the plainest that no other clearly beats."""
+        dumps, fits = self.record.dumps, {}
+        for backend in self.distinct:
+            values = self.values(backend)
+            each = [distance([dump], [values[dump.tensor]]) for dump in dumps]
+            fits[backend] = sum(map(bool, each)), sum(each)
+        fewest, least = min(fits.values())
+        return next(b for b, fit in fits.items() if fit <= (fewest, _CLEARLY * least))
+
+    @cached_property
+    def _first_samples(self) -> Record:
+        end = int(self.wrong_samples[0]) + _PROBE_SAMPLES
+        return self.record.take(np.arange(min(end, len(self.record))))
+
+    @cached_property
+    def _one(self) -> Record:
+        return self._telling(1)
+
+    @cached_property
+    def _probe(self) -> Record:
+        width = sum(max(dump.length, 1) for dump in self.record.dumps)
+        return self._telling(min(max(_PROBE_VALUES // width, 2), _PROBE_SAMPLES))
+
+    def _telling(self, count: int) -> Record:
+        """The wrong samples that say most: those whose values are rare in the dump."""
+        if self.network.state.tensors:
+            return self._first_samples
+        dump = self.wrong[-1]
+        rows = np.flatnonzero(self.misses[dump].any(1))
+        device = dump.values[:].reshape(-1, dump.tensor.size)[rows, : min(dump.length, 64)]
+        rarity = sum((1 / _frequencies(column) for column in device.T), np.zeros(len(rows)))
+        # Right samples fill it up, since they rule out mistakes too.
+        order = [
+            *rows[np.argsort(-rarity, kind="stable")][:count],
+            *range(len(self.record))[:count],
+        ]
+        return self.record.take(np.sort(list(dict.fromkeys(order))[:count]))
+
+    @cached_property
+    def evidence(self) -> float:
+        """About how many independent values a mistake must get right to give the dump.
+
+        Values that repeat, and those at the ends of the range, are easily hit by chance.
+        """
+        total = 0.0
+        for dump in self.wrong:
+            wrong = self.misses[dump]
+            if dump.crcs is not None:
+                total += 8 * np.unique(dump.crcs[wrong[:, 0]]).size
+                continue
+            device = side_by_side(dump, self.healthy[dump.tensor])[0]
+            free = wrong.copy()
+            if device.dtype.kind in "iu":
+                free &= (device > np.iinfo(device.dtype).min) & (
+                    device < np.iinfo(device.dtype).max
+                )
+            pairs = np.nonzero(free)[1][:4096] + 1j * device[free][:4096].astype(np.float64)
+            total += np.unique(pairs).size * min(device.itemsize, 2)
+            # Where all is saturated, the order of the answers still says something.
+            saturated = np.unique(device[wrong.any(1) & ~free.any(1)], axis=0, return_counts=True)[
+                1
+            ]
+            total += (saturated.sum() - saturated.max(initial=0)) / 2
+        return total
+
+    @cached_property
+    def _reroundings(self) -> list[tuple[Values, Values]]:
+        """Pairs of runs that differ only in how they round."""
+        pairs = []
+        for name in dict.fromkeys(backend.name for backend in self.backends):
+            ways = [
+                get_backend(name, rounding=w) for w in get_backend(name).choices.get("rounding", ())
+            ]
+            if len(ways) > 1 and all(self.judge.plans.twin(way) in self.backends for way in ways):
+                pairs.append((self.values(ways[0]), self.values(ways[1])))
+        return pairs
+
+    @cached_property
+    def is_rounding(self) -> bool:
+        """Whether the differences are no larger than another rounding makes them."""
+        return all(map(self._is_rounding, self.wrong))
+
+    def _is_rounding(self, dump: Dump) -> bool:
+        if dump.role == "input" or not dump.length:
+            return False
+        device, computed = side_by_side(dump, self.healthy[dump.tensor])
+        seen = np.where(self.misses[dump], gaps(device, computed), 0)
+        usual = [gaps(one[dump.tensor], other[dump.tensor]) for one, other in self._reroundings]
+        return bool(seen.max() <= one_step(computed)) or any(
+            seen.max() <= 2 * each.max() and seen.mean() <= 2 * each.mean() for each in usual
+        )
+
+    @cached_property
+    def is_last_bits(self) -> bool:
+        """Whether only floats differ, and only as between two C libraries."""
+        return all(is_last_bits(dump, self.healthy[dump.tensor]) for dump in self.wrong)
+
+    @cached_property
+    def has_layers(self) -> bool:
+        return any(dump.role == "layer" for dump in self.record.dumps)
+
+    @cached_property
+    def layer_backend(self) -> Backend:
+        """The configuration that leaves the fewest layers wrong, when each is judged alone."""
+
+        def badness(backend: Backend) -> tuple[int, int]:
+            verdicts = self.judge.isolation.verdicts(backend).values()
+            return len(verdicts), sum(verdict.mismatches for verdict in verdicts)
+
+        return min(self.distinct, key=badness) if self.has_layers else self.closest
+
+    @cached_property
+    def bad_spans(self) -> dict[Span, Verdict]:
+        """Those whose dump is wrong both after the given input and after the board's own values."""
+        if not self.has_layers and len(self.network.nodes) > 1:
+            return {}
+        counts = self.judge.score(self.layer_backend).counts
+        wrong = {dump for dump, count in zip(self.judge.dumps, counts, strict=True) if count}
+        verdicts = self.judge.isolation.verdicts(self.layer_backend)
+        return {
+            span: verdict
+            for span, verdict in verdicts.items()
+            if span.dump in wrong and not verdict.is_last_bits
+        }
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        """The inputs that may be at fault: none whose dump is right, or that gave right layers."""
+        whole = [dump for dump in self.record.dumps if dump.is_exact]
+        right = {dump.index for dump in whole if dump.role == "input" and dump not in self.wrong}
+        is_complete = self.has_layers and len(whole) == len(self.record.dumps)
+        if is_complete and self.bad_spans and not any(span.is_first for span in self.bad_spans):
+            return []
+        every = inputs_of(self.network.graph.inputs)
+        return [each for each in every if right.isdisjoint(each.numbers)]
+
+    @cached_property
+    def suspects(self) -> set[Node]:
+        """The layers that may be at fault."""
+        if any(dump.role == "input" for dump in self.wrong):
+            return set()
+        if not self.has_layers:
+            return set(self.network.nodes)
+        partial = any(not dump.is_exact for dump in self.record.dumps)
+        nodes = {node for span in self.bad_spans for node in span.nodes}
+        if partial and nodes:
+            # A fault may hide in the values that an earlier dump leaves out.
+            last = max(map(self.network.nodes.index, nodes))
+            return set(self.network.nodes[: last + 1])
+        return nodes
+
+
+def _frequencies(values: Array) -> Array:
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return counts[which]

@@ -1,0 +1,116 @@
+"""Searches the catalogue for a mistake that, under some configuration, gives the whole dump.
+
+Each mistake is first replayed on a few samples under one configuration. Those that come near are
+then replayed under the others, and in their other forms.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qdsp.analysis.identify.case import Case
+from qdsp.analysis.identify.mistake import NO_MISTAKE, Mistake, as_meant
+from qdsp.analysis.identify.mistakes import FAMILIES, Round
+from qdsp.analysis.identify.results import first_of_each
+from qdsp.registry import Backend
+
+# Of the nearest mistakes: how many are tried under each configuration that differs on this dump,
+# and how many under every configuration. The more a replay must plan again, the fewer.
+_WIDTHS = {"nothing": (192, 3), "one layer": (24, 3), "the model": (4, 1)}
+# How many are tried in their other forms.
+_VARIED = 4
+# The evidence that a mistake needs. The more forms were tried, the likelier a match by chance.
+_LITTLE_EVIDENCE, _MUCH_EVIDENCE = 2, 8
+# A mistake explains a part of the dump if it leaves at most this share of the distance.
+_A_PART = 0.7
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A mistake that gives every dumped value."""
+
+    mistake: Mistake
+    backend: Backend
+    # Whether the dump says enough to rule out chance.
+    is_sure: bool
+
+
+@dataclass
+class Search:
+    case: Case
+    # Only the kinds that begin so are tried.
+    prefix: str = ""
+    # Every mistake tried, in the catalogue's order, with its distance from the dump.
+    distances: dict[Mistake, float] = field(default_factory=dict)
+
+    def hits(self) -> list[Hit]:
+        """The first is the one to name. Any others are of other kinds, and do as well."""
+        for mistakes, needed in self._rounds():
+            if found := self._confirmed(mistakes):
+                rivals = [pair for pair in found[1:] if self._differ(found[0][0], pair[0])]
+                needed = _MUCH_EVIDENCE if rivals else needed
+                is_sure = self.case.evidence >= needed or found[0][0].kind == "output_constant"
+                rivals = first_of_each(rivals, lambda pair: pair[0].kind)
+                return [Hit(*found[0], is_sure), *(Hit(*pair, False) for pair in rivals)]
+        return []
+
+    def nearest(self, mistakes: Iterable[Mistake], most: int) -> list[Mistake]:
+        return sorted(mistakes, key=self.distances.__getitem__)[:most]
+
+    def _rounds(self) -> Iterator[tuple[list[Mistake], int]]:
+        """Each list is tried before the next is made."""
+        listed = {}
+        for stage in Round:
+            every = (mistake for each in FAMILIES[stage] for mistake in each(self.case))
+            listed[stage] = [mistake for mistake in every if mistake.kind.startswith(self.prefix)]
+            needed = _MUCH_EVIDENCE if stage is Round.FITTED else _LITTLE_EVIDENCE
+            yield listed[stage], needed
+            varied = (mistake for mistake in listed[stage] if mistake.variants is not tuple)
+            leaders = self.nearest(varied, _VARIED)
+            yield [form for mistake in leaders for form in mistake.variants()], needed + 2
+        yield list(self._pairs(listed[Round.COMMON])), _MUCH_EVIDENCE
+
+    def _pairs(self, common: list[Mistake]) -> Iterator[Mistake]:
+        """A common mistake on top of the commonest one, or of one that explains a part."""
+        single = [each for each in common if each.run is as_meant and not each.in_order]
+        single = [each for each in single if each.kind != "output_constant"]
+        by_kind = first_of_each(self.nearest(single, len(single)), lambda each: each.kind)
+        limit = self.case.distance(NO_MISTAKE) * _A_PART
+        firsts = [each for each in by_kind[:2] if self.distances[each] < limit]
+        firsts += (each for each in single if each.kind == "input_sign" and each not in firsts)
+        for first, other in itertools.product(firsts, single):
+            if other.kind != first.kind:
+                earlier, later = sorted((first, other), key=common.index)
+                yield earlier.then(later)
+
+    def _confirmed(self, mistakes: list[Mistake]) -> list[tuple[Mistake, Backend]]:
+        case = self.case
+        self.distances |= {mistake: case.distance(mistake) for mistake in mistakes}
+        replans = "the model" if case.network.state.tensors else "one layer"
+        near, nearest = _WIDTHS[replans if any(each.layers for each in mistakes) else "nothing"]
+        # Errors of rounding grow in a mistake that feeds on its own results, so it may seem far.
+        chosen = {*self.nearest(mistakes, near), *(m for m in mistakes if m.run is not as_meant)}
+        chosen |= {mistake for mistake in mistakes if not self.distances[mistake]}
+        attempts = (
+            ([mistake for mistake in mistakes if mistake in chosen], case.distinct),
+            (self.nearest(mistakes, nearest), case.backends),
+        )
+        for some, backends in attempts:
+            found = {}
+            for mistake, backend in itertools.product(some, backends):
+                if mistake not in found and case.gives_all(mistake, backend):
+                    found[mistake] = backend
+            if found:
+                return [(mistake, found[mistake]) for mistake in mistakes if mistake in found]
+        return []
+
+    def _differ(self, first: Mistake, other: Mistake) -> bool:
+        """Whether they are not one mistake under two names."""
+        if first.kind == other.kind:
+            return False
+        record = self.case.record
+        with np.errstate(all="ignore"):
+            given, *fed = (each.feed(record).inputs for each in (NO_MISTAKE, first, other))
+        return not all(map(np.array_equal, *fed)) or all(map(np.array_equal, given, fed[0]))

@@ -1,0 +1,130 @@
+"""Mistakes in when the state of a recurrent or streaming model is reset."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from qdsp.analysis.identify.board import Board, Values, joined
+from qdsp.analysis.identify.case import Case
+from qdsp.analysis.identify.mistake import Mistake, as_meant
+from qdsp.analysis.identify.mistakes.families import Round, family
+from qdsp.analysis.identify.record import Record
+from qdsp.tensor import Array, Tensor
+from qdsp.text import counted
+
+# A reset may show this many samples after it happened.
+_LONGEST_LAG = 64
+_WARM_UPS = (1, 2, 3, 5, 10)
+_KEEP = "Reset only between streams, and do not set the interpreter up again."
+
+
+def _resetting(restarts: Collection[int]) -> Callable[[Record], Record]:
+    return lambda record: replace(record, restarts=frozenset(restarts))
+
+
+@family()
+def reset_always(case: Case) -> Iterator[Mistake]:
+    if case.network.state.tensors:
+        yield Mistake(
+            "state_reset",
+            f"The board resets the model's state before every sample. {_KEEP} If the samples are "
+            "meant to be independent, say so with --independent.",
+            feed=_resetting(range(len(case.record))),
+        )
+
+
+@family()
+def never_reset(case: Case) -> Iterator[Mistake]:
+    if case.network.state.tensors and case.record.restarts:
+        yield Mistake(
+            "state_carried",
+            "The board carries the model's state from one sample or clip into the next. Reset "
+            "the interpreter and its variables between them, or compare them as one stream.",
+            feed=_resetting(()),
+        )
+
+
+@family()
+def left_over(case: Case) -> Iterator[Mistake]:
+    def after(earlier: Sequence[Array], board: Board, record: Record) -> Values:
+        board.invoke(earlier)
+        return as_meant(board, record)
+
+    inputs, tensors = case.record.inputs, case.network.graph.inputs
+    if not case.network.state.tensors:
+        return
+    runs = {"an earlier run of these samples": inputs}
+    for count in _WARM_UPS:
+        fills = {
+            "zeros": [np.zeros_like(x[:1]) for x in inputs],
+            "the zero point": [np.full((1, *t.shape), t.zero_point or 0, t.dtype) for t in tensors],
+            "the first sample": [x[:1] for x in inputs],
+        }
+        for words, one in fills.items():
+            runs[f"{counted(count, 'run')} on {words}"] = [x.repeat(count, 0) for x in one]
+    for words, earlier in runs.items():
+        yield Mistake(
+            "state_carried",
+            f"The board starts with the state left by {words}. Reset the interpreter and its "
+            "variables before the first sample.",
+            run=partial(after, earlier),
+        )
+
+
+@family()
+def cleared_to_zero(case: Case) -> Iterator[Mistake]:
+    if any(block.any() for block in case.network.state.fresh()):
+        for words, always in ("at the start", False), ("before every sample", True):
+            yield Mistake(
+                "state_reset",
+                f"The board fills the state with zero bytes {words}, but fresh state is not all "
+                "zeros: int8 state starts at its zero point. Use the interpreter's Reset.",
+                run=partial(_overwriting, case.network.state.tensors, True, always),
+            )
+
+
+@family(Round.FITTED)
+def reset_in_part(case: Case) -> Iterator[Mistake]:
+    groups = {tuple(node.states): node for node in case.network.nodes if node.states}
+    groups |= {(tensor,): node for states, node in groups.items() for tensor in states}
+    for states, node in groups.items():
+        yield Mistake(
+            "state_reset",
+            f"State of {node.label} is lost between samples, while the rest is kept. Check that "
+            "it lies in persistent memory.",
+            run=partial(_overwriting, states, False, True),
+            layer=node.call.index,
+        )
+
+
+def _overwriting(
+    states: Sequence[Tensor], zeros: bool, always: bool, board: Board, record: Record
+) -> Values:
+    """Set `states` to zeros or to their initial values, before every sample or each stream."""
+    layout, parts = board.network.state, []
+    (fresh,) = layout.fresh()
+    for k in range(len(record)):
+        if k in record.restarts:
+            board.reset()
+        for tensor in states if always or k in (0, *record.restarts) else ():
+            layout.view(board.state[0], tensor)[...] = 0 if zeros else layout.view(fresh, tensor)
+        parts.append(board.invoke([x[k : k + 1] for x in record.inputs]))
+    return joined(parts)
+
+
+@family(Round.FITTED)
+def reset_at_times(case: Case) -> Iterator[Mistake]:
+    first, meant = int(case.wrong_samples[0]), case.record.restarts
+    # Under the wrong rounding the first miss comes early, so later resets are tried too.
+    places = range(max(first - _LONGEST_LAG, 1), min(first + _LONGEST_LAG, len(case.record)))
+    for k in places if case.network.state.tensors else ():
+        every = range(k, len(case.record), k)
+        forms = {f"every {counted(k, 'sample')}": every} if len(every) > 1 else {}
+        for words, restarts in (forms | {f"before sample {k}": range(k, k + 1)}).items():
+            yield Mistake(
+                "state_reset",
+                f"The board resets the model's state {words}. {_KEEP}",
+                feed=_resetting({*meant, *restarts}),
+            )

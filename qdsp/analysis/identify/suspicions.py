@@ -1,0 +1,161 @@
+"""What a dump suggests when no replay gives it, and what to dump next."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from qdsp.analysis.identify.case import Case
+from qdsp.analysis.identify.confirm import Search
+from qdsp.analysis.identify.isolation import Span
+from qdsp.analysis.identify.misses import describe, is_noise
+from qdsp.analysis.identify.mistake import NO_MISTAKE
+from qdsp.analysis.identify.mistakes.arena import READ_EARLIER, WRITE_AGAIN
+from qdsp.analysis.identify.record import distance
+from qdsp.analysis.identify.results import Diagnosis
+from qdsp.registry import get_backend
+from qdsp.tensor import Array
+from qdsp.tensor_files.dumps import Dump
+
+# A near miss must be this many times closer than no mistake, and than one constant answer.
+_MUCH_CLOSER = 8
+_ENOUGH_EVIDENCE = 16
+_MOST_SPANS = 3
+# A dump with fewer distinct values than this says little.
+_VARIED_VALUES = 5
+
+
+def suspicions(search: Search) -> list[Diagnosis]:
+    case = search.case
+    if overwritten := list(_layers_overwritten(case)):
+        return overwritten
+    spans = [_span_differs(case, span) for span in list(case.bad_spans)[:_MOST_SPANS]]
+    return [*_input_overwritten(case), *near_miss(search), *spans, *_defects(case)]
+
+
+def near_miss(search: Search) -> Iterator[Diagnosis]:
+    """The mistake that explains nearly all, as when the board's rounding is not modelled."""
+    case, record = search.case, search.case.record
+    if case.is_rounding or case.evidence < _ENOUGH_EVIDENCE:
+        return
+    single = [mistake for mistake in search.distances if not mistake.parts]
+    whole = {
+        mistake: case.distance(mistake, record=record) for mistake in search.nearest(single, 8)
+    }
+    typical = [
+        np.sort(dump.values[:], axis=0)[[len(dump.values) // 2] * len(record)]
+        for dump in record.dumps
+    ]
+    baseline = min(case.distance(NO_MISTAKE, record=record), distance(record.dumps, typical))
+    if whole and min(whole.values()) * _MUCH_CLOSER < baseline:
+        # Of those that come about as near, the catalogue's first is the plainest.
+        best = next(m for m in single if whole.get(m, np.inf) <= 1.5 * min(whole.values()))
+        message = f"{best.message} A replay of this comes close, but does not give every value."
+        yield Diagnosis(best.kind, False, best.layer, message)
+
+
+def _input_overwritten(case: Case) -> Iterator[Diagnosis]:
+    is_repeated = all((x == x[:1]).all() for x in case.record.inputs)
+    if is_repeated and case.wrong_samples[0] == 1 and not case.network.state.tensors:
+        message = "The first output is right, and the same input then gives others."
+        yield Diagnosis("input_overwritten", False, None, f"{message} {WRITE_AGAIN}")
+
+
+def _layers_overwritten(case: Case) -> Iterator[Diagnosis]:
+    """Wrecked layers cannot lead to right values later, so it was their dumps that were wrecked."""
+    last = case.record.dumps[-1]
+    wrecked = [
+        dump
+        for dump in case.wrong
+        if case.misses[dump].mean() > 1 / 4 and not is_noise(dump, case.healthy[dump.tensor])
+    ]
+    if len(wrecked) > 1 and last not in case.wrong and _is_varied(last):
+        message = (
+            f"{last.name} is right although {len(wrecked)} earlier layers are wrecked, as when "
+            f"layers are read after their memory was reused. {READ_EARLIER}"
+        )
+        yield Diagnosis("layers_overwritten", False, None, message)
+
+
+def _is_varied(dump: Dump) -> bool:
+    values = dump.values[:] if dump.crcs is None else dump.crcs
+    return np.unique(values).size >= _VARIED_VALUES
+
+
+def _own_values(case: Case, span: Span) -> Array:
+    """What the span computes from the board's values, as far as the first miss at least."""
+    wanted = min(span.count, max(len(case.record), case.bad_spans[span].sample + 1))
+    parts = []
+    for rows, results in case.judge.isolation.stream(case.layer_backend):
+        parts.append(results[span])
+        if rows.stop >= wanted:
+            break
+    return np.concatenate(parts)[:wanted]
+
+
+def _span_differs(case: Case, span: Span) -> Diagnosis:
+    first, last, computed = span.nodes[0], span.nodes[-1], _own_values(case, span)
+    is_nchw = case.network.graph.runtime == "executorch" and not last.call.op.endswith(
+        ("nhwc", "nlc")
+    )
+    what = describe(span.dump, computed, is_nchw)
+    rank = "The first wrong layer is" if span is next(iter(case.bad_spans)) else "Also wrong is"
+    where = f"{rank} {last.label}"
+    if first is not last:
+        where = f"{rank} one of layers {first.call.index} to {last.call.index}; in {last.label}"
+    if is_noise(span.dump, computed):
+        advice = (
+            "That is the size of a rounding: its kernel may round in a way that is not modelled."
+        )
+    else:
+        advice = "That is more than any rounding. Try the reference kernel there."
+        advice = advice if span.dump.length else "Dump its values to see how."
+    if span.is_first and not any(dump.role == "input" for dump in case.record.dumps):
+        advice += " It reads the model's input, which was not dumped and may be what is wrong."
+    if any(dump.length for dump in span.unsure):
+        advice += " Earlier layers were dumped only in part, so the fault may begin in one of them."
+    return Diagnosis("layer_differs", False, last.call.index, f"{where}: {what}. {advice}")
+
+
+def _defects(case: Case) -> Iterator[Diagnosis]:
+    """Where the device's value cannot be predicted, no replay can confirm the defect."""
+    nodes = [node for span in list(case.bad_spans)[:1] for node in span.nodes]
+    seen = set()
+    for name in dict.fromkeys(backend.name for backend in case.backends if not case.is_rounding):
+        answers = dict(zip(case.network.nodes, case.plans.resolve(get_backend(name)), strict=True))
+        for node in nodes:
+            for defect in answers[node].unpredictable:
+                if defect.kind == "undefined" and defect not in seen:
+                    seen.add(defect)
+                    message = f"On {name}, {node.label} meets a known defect: {defect}."
+                    yield Diagnosis("known_defect", False, node.call.index, message)
+
+
+def advice(case: Case, is_weak: bool) -> Iterator[str]:
+    """With `is_weak`, a mistake gave the dump, but on too little evidence."""
+    first_span = next(iter(case.bad_spans), None)
+    if is_weak or not any(map(_is_varied, case.record.dumps)):
+        yield "The dump is too short or too constant to tell. Dump more samples, and varied ones."
+    if not first_span:
+        dump = case.wrong[0]
+        yield f"In {dump.name}, {describe(dump, case.healthy[dump.tensor])}."
+    if case.is_last_bits:
+        yield (
+            "Only the last bits of floats differ, as they do with another C library, fused "
+            "multiply-adds or another order of summing. That is no fault of the firmware."
+        )
+        return
+    if case.is_rounding:
+        yield "Differences of this size can come from a rounding that qdsp does not model."
+    elif case.network.state.tensors and (sample := case.wrong_samples[0]):
+        yield f"All is right before sample {sample}, so check what happens to the state there."
+    has_input = any(dump.role == "input" for dump in case.record.dumps)
+    if not has_input and (first_span is None or first_span.is_first):
+        yield "Dump the input next, as input_0, just before Invoke."
+    nodes = [node for node in case.network.nodes if node.call.outputs and not node.folded]
+    if case.has_layers:
+        nodes = list(first_span.nodes) if first_span else []
+    if len(nodes) > 1:
+        first, middle, last = (nodes[k].call.index for k in (0, (len(nodes) - 1) // 2, -1))
+        yield f"Dump layers {first} to {last}, or at least layer {middle}."
+        if case.network.graph.runtime == "tflite":
+            yield f"Firmware with no hook can run what `qdsp cut MODEL --after {middle}` writes."
