@@ -14,6 +14,7 @@ from qdsp.model.graph import Graph, Layer
 from qdsp.model.inputs import Batch
 from qdsp.model.model import Model, load_options_of, network_of, path_of
 from qdsp.model.network import Network
+from qdsp.ops.catalog import operators
 from qdsp.ops.direct.binding import Bound, bind_function
 from qdsp.registry import Backend
 from qdsp.registry.backend import current_backend
@@ -64,7 +65,7 @@ def subject_of(
         network = KernelCall(subject, args, kwargs, backends).network()
         batch = Batch(network.graph.inputs, [np.zeros((1, 1), np.uint8)])
         return Subject(subject.__name__, "operator", network, batch)
-    if not callable(subject) and not (isinstance(subject, str) and _is_operator_name(subject)):
+    if not _may_be_operator(subject):
         raise QdspTypeError(
             f"the subject is {subject!r:.80}; give a model from qdsp.load, an operator such as "
             "qdsp.quantized_linear, or a function made with @qdsp.kernel"
@@ -72,8 +73,11 @@ def subject_of(
     return call_subject(bind_function(subject, *args, **kwargs))
 
 
-def _is_operator_name(text: str) -> bool:
-    return text.removesuffix(".per_tensor").removesuffix(".default").isidentifier()
+def _may_be_operator(subject: Any) -> bool:
+    if isinstance(subject, str):
+        return subject.removesuffix(".per_tensor").removesuffix(".default").isidentifier()
+    name = getattr(subject, "__name__", "")
+    return callable(subject) and name.partition(".")[0] in operators("executorch")
 
 
 def call_subject(bound: Bound) -> Subject:

@@ -144,9 +144,12 @@ class BoundKernel:
         dsp = settings.dsp(words, compiled)
         if kwargs or len(args) != len(kernel._signature.parameters):
             try:
-                kernel._signature.bind(*args, **kwargs)
+                given = kernel._signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise QdspTypeError(f"{kernel.__name__}{kernel.__signature__}: {error}") from None
+            # Numba finds no default for a parameter that comes before a keyword-only one.
+            given.apply_defaults()
+            args, kwargs = given.args, given.kwargs
         if compiled:
             result = kernel._compiled(dsp, *args, **kwargs)
         else:

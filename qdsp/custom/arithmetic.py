@@ -8,10 +8,17 @@ import operator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
+from numba import typeof, types
 from numba.core.errors import TypingError
-from numba.extending import NativeValue, models, overload_method, register_model, typeof_impl, unbox
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    infer_getattr,
+    lower_getattr_generic,
+    overload_method,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 
 from qdsp.arith.rounding import (
     requantize_single_rounding,
@@ -84,23 +91,28 @@ class Arithmetic(NamedTuple):
 
     def accumulate(self, total: int, bias: int) -> int:
         """total + bias, wrapped or saturated as the accumulator does it. Overflows are counted."""
-        return int(_accumulate(self, self.requantize_path, *map(operator.index, (total, bias))))
+        return int(_accumulate(self, self.requantize_path, *map(_int64, (total, bias))))
 
     def requantize(
         self, acc: int, multiplier: int, shift: int, zero_point: int, low: int, high: int
     ) -> int:
         """acc * multiplier * 2^(shift - 31), rounded, plus zero_point, clamped to low..high."""
-        numbers = tuple(map(operator.index, (acc, multiplier, shift, zero_point, low, high)))
+        numbers = tuple(map(_int64, (acc, multiplier, shift, zero_point, low, high)))
         return int(_requantize(self, self.requantize_path, *numbers[:3], numbers[3:]))
 
     def quantize(self, x: float, scale: float, zero_point: int, low: int, high: int) -> int:
         """x / scale, rounded, plus zero_point, clamped to low..high. NaN gives high, and warns."""
-        limits = tuple(map(operator.index, (zero_point, low, high)))
+        limits = tuple(map(_int64, (zero_point, low, high)))
         return int(_quantize(self, float(x), float(scale), limits))
 
     def dequantize(self, q: int, scale: float, zero_point: int) -> np.float32:
         """(q - zero_point) * scale as float32."""
-        return _dequantize(self, operator.index(q), float(scale), operator.index(zero_point))
+        return _dequantize(self, _int64(q), float(scale), _int64(zero_point))
+
+
+def _int64(number: int) -> int:
+    """As in compiled code, where a negative difference of unsigned values comes right here."""
+    return int(wrap(operator.index(number), 64))
 
 
 # Numba tells named tuples apart by their class, so each path of `requantize` has one.
@@ -311,31 +323,39 @@ def _refuse(log: Any, mistake: int, value: float) -> int:
     return 0
 
 
-class _ArithmeticType(types.NamedTuple):
-    """A type of its own, so that the methods below belong to no other named tuple."""
+class _ArithmeticType(types.Type):
+    """Not a named tuple's type, since `prange` would take that apart."""
 
     def __init__(self, path: int) -> None:
-        example = Settings(Rules(), Rules(), Rules()).dsp(new_log(), compiled=False)
-        super().__init__([typeof_impl(field, None) for field in example], _CLASSES[path])
-        # Users meet the name in Numba's typing errors.
-        self.path, self.name = path, f"dsp{path}"
+        self.path = path
+        super().__init__(f"dsp{path}")
 
 
-register_model(_ArithmeticType)(models.TupleModel)
 typeof_impl.register(Arithmetic)(lambda dsp, _context: _ArithmeticType(dsp.requantize_path))
 
+# Compiled code holds a word for each field, and for a record its address. Reading a record object
+# at each call would cost microseconds.
+_EXAMPLE = Settings(Rules(), Rules(), Rules()).dsp(new_log(), compiled=False)
+_FIELDS = {name: typeof(value) for name, value in _EXAMPLE._asdict().items()}
+_WORDS = types.UniTuple(types.int64, len(_FIELDS))
+register_model(_ArithmeticType)(lambda manager, _kind: manager.lookup(_WORDS))
+unbox(_ArithmeticType)(lambda _kind, python_object, c: c.unbox(_WORDS, python_object))
 
-@unbox(_ArithmeticType)
-def _unbox(kind: Any, python_object: Any, c: Any) -> Any:
-    """Take each record by its address. Reading a record object would cost microseconds."""
-    words = c.unbox(types.UniTuple(types.int64, len(kind)), python_object)
-    fields = [
-        c.builder.inttoptr(word, c.context.get_value_type(field))
-        if isinstance(field, types.Record)
-        else c.context.cast(c.builder, word, types.int64, field)
-        for field, word in zip(kind, cgutils.unpack_tuple(c.builder, words.value), strict=True)
-    ]
-    return NativeValue(c.context.make_tuple(c.builder, kind, fields), words.is_error)
+
+@infer_getattr
+class _FieldTypes(AttributeTemplate):
+    key = _ArithmeticType
+
+    def generic_resolve(self, _kind: Any, name: str) -> Any:
+        return _FIELDS.get(name)
+
+
+@lower_getattr_generic(_ArithmeticType)
+def _field(context: Any, builder: Any, _kind: Any, words: Any, name: str) -> Any:
+    word = builder.extract_value(words, Arithmetic._fields.index(name))
+    if isinstance(_FIELDS[name], types.Record):
+        return builder.inttoptr(word, context.get_value_type(_FIELDS[name]))
+    return context.cast(builder, word, types.int64, _FIELDS[name])
 
 
 def _method(name: str) -> Any:

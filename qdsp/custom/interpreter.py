@@ -65,6 +65,8 @@ def _seen(value: Any, package: str) -> Any:
     """What a kernel of that package sees in place of a global, or of a module's attribute."""
     if isinstance(value, ModuleType):
         return _Module(value, package)
+    if value is np.ndenumerate:
+        return lambda array: ((index, array[index]) for index in np.ndindex(array.shape))
     if isinstance(value, type):
         return _scalar_type(np.dtype(value)) if value in _SCALAR_TYPES else value
     if isinstance(value, np.ufunc) or (callable(value) and _package(value) == "numpy"):
@@ -135,12 +137,30 @@ class _Array(np.ndarray[Any, Any]):
         is_number = isinstance(value, _NUMBERS)
         super().__setitem__(index, _cast(value, self.dtype) if is_number else value)
 
+    @property
+    def flat(self) -> Any:
+        return _Flat(self)
+
     def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
         if method == "__call__":
             inputs = tuple(map(np.asarray, inputs))
             loop = ufunc_find_matching_loop(ufunc, [from_dtype(array.dtype) for array in inputs])
             options |= {"signature": loop.ufunc_sig, "casting": "unsafe"} if loop else {}
         return _call_plainly(getattr(ufunc, method), *inputs, **options)
+
+
+class _Flat:
+    def __init__(self, array: _Array) -> None:
+        self._array = array
+
+    def __iter__(self) -> Any:
+        return iter(self._array.ravel())
+
+    def __getitem__(self, index: int) -> Any:
+        return self._array[np.unravel_index(index, self._array.shape)]
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self._array[np.unravel_index(index, self._array.shape)] = value
 
 
 @functools.cache

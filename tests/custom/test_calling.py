@@ -59,6 +59,18 @@ def test_redefining_and_calling_from_other_compiled_code():
         assert outer(5, backend="hifi") == outer.py_func(x=5, backend="hifi") == 2 * factor
 
 
+def test_prange_and_keywords():
+    @qdsp.kernel
+    @numba.njit(parallel=True)
+    def spread(dsp, x, shift=-1, *, low=-128):
+        y = np.empty(x.size, np.int8)
+        for i in numba.prange(x.size):
+            y[i] = dsp.requantize(x[i], 2**30, shift, 0, low, 127)
+        return y
+
+    assert spread(np.int8([5, -9]), low=0, backend="hifi").tolist() == [2, 0]
+
+
 def test_a_callees_own_like_is_not_dropped_in_silence():
     inner = qdsp.kernel(like="CONV_2D")(quarter)
     with pytest.warns(qdsp.QdspWarning, match="like='CONV_2D' then has no effect"):
@@ -158,6 +170,7 @@ def mixed_numbers(dsp, x, u, f, out):
         u[0] * u[1],
         x.copy()[0] * x.reshape(1, -1)[0, 0],
         (x - 100)[1] + (x - x[::-1])[0],
+        x.flat[0] * x.flat[1] + sum([v * v for _, v in np.ndenumerate(x)]),
         x.sum() + abs(x[1]) + total // 7,
     )
     return whole, (f[0] * 0.1, f[0] * f[0], f[0] * x[0], f[0] / 3, (f * 0.1)[0], x[0] / x[1])

@@ -86,6 +86,12 @@ class Baseline:
         # A torch module exists only if the user has imported torch.
         torch: Any = sys.modules.get("torch")
         is_module = torch is not None and isinstance(function, torch.nn.Module)
+        for part in function.modules() if is_module else ():  # type: ignore[attr-defined]
+            kind = type(part).__name__
+            require(
+                not (part.training and kind.startswith(("Dropout", "BatchNorm"))),
+                f"its {kind} is in training mode, which gives other outputs; call .eval() first",
+            )
 
         def run_one(sample: Sequence[Array]) -> list[Array]:
             if is_module:
