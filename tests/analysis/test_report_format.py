@@ -44,7 +44,7 @@ def keys_of(value):
 
 
 def test_the_manual_names_every_key(comparison):
-    named = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "report-format.md").read_text()))
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "comparing.md").read_text()))
     assert keys_of(comparison.to_dict()) - named == set()
 
 
