@@ -78,7 +78,7 @@ class KernelProgram(LayerProgram):
     def __init__(self, call: KernelCall, node: Node, resolution: Resolution) -> None:
         self.call, self.bound = call, BoundKernel(call.kernel, resolution)
         self.node, self.resolution, self.notes, self.may_stop = node, resolution, [], False
-        self.executable, self.fingerprint = self.bound.executable, self.bound.rules
+        self.executable, self.fingerprint = self.bound.executable, repr(self.bound.rules).encode()
 
     def run(self, reads: Sequence[Array], count: int) -> Run:
         outputs, counters, _ = self.call.run(self.bound)

@@ -168,8 +168,8 @@ def _signature_without_dsp(function: Any) -> inspect.Signature:
             f"qdsp.kernel got {function!r:.80}; give a function, and name an operator with like="
         )
     signature = inspect.signature(function)
-    first, *rest = list(signature.parameters.values()) or [None]
-    if first is None or first.kind > first.POSITIONAL_OR_KEYWORD:
+    rest = list(signature.parameters.values())
+    if not rest or rest.pop(0).kind > inspect.Parameter.POSITIONAL_OR_KEYWORD:
         raise QdspTypeError(f"{function.__name__} has no first parameter; give it one, for dsp")
     if any(p.name == "backend" for p in rest):
         raise QdspTypeError(

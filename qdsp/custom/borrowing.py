@@ -96,8 +96,10 @@ def borrow(kernel: str, like: str | None, backend: Backend) -> NestedResolution:
     if answers[0].rules.summation == "float32":
         note += f"; {calls[0].op} sums in float32 here, and differs from an exact sum past 2^24"
     parts = tuple(map(_only_arithmetic, answers))
-    summary = {"function": f"your kernel {kernel}", "evidence": _evidence(answers), "note": note}
-    return NestedResolution(**vars(parts[0]) | summary, parts=parts)
+    summary = replace(
+        parts[0], function=f"your kernel {kernel}", evidence=_evidence(answers), note=note
+    )
+    return NestedResolution(**vars(summary), parts=parts)
 
 
 def _only_arithmetic(resolution: Resolution) -> Resolution:

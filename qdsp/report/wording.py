@@ -126,7 +126,7 @@ def leading_defects(comparison: Comparison) -> list[str]:
 
 def details(comparison: Comparison) -> list[str]:
     """The sentences that go right below the verdict."""
-    found = []
+    found: list[str] = []
     if comparison.status in ("defect", "unknown"):
         found += (f"{defect}." for defect in leading_defects(comparison))
         found.append(f"As computed here, {_outcome(comparison)}")

@@ -64,6 +64,11 @@ def test_a_scale_that_acts_as_1_is_a_defect():
     )
 
 
+def test_a_real_export_whose_convolution_ignores_its_input():
+    c = qdsp.compare(qdsp.load(DATA / "programs" / "conv1d_pad.pte"), samples=3)
+    assert (c.status, list(c.causes)) == ("defect", ["upstream_defect"])
+
+
 class Unlisted(Target):
     def resolve(self, call, options):
         return replace(qdsp.get_backend("reference").resolve(call), evidence="not modelled")

@@ -33,6 +33,7 @@ class Baseline:
     def __init__(self, given: Any, subject: Subject, has_top1: bool) -> None:
         require(subject.kind == "model", "baseline is for a model; leave it out")
         self._subject, self._graph, self._has_top1 = subject, subject.network.graph, has_top1
+        self._reals: Sequence[Any]
         given, self._reals = given if isinstance(given, WithReals) else (given, ())
         with naming("baseline"):
             if isinstance(given, Model):

@@ -26,7 +26,11 @@ def worked_kernel(
 ) -> tuple[tuple[tuple[Step, ...], ...], str, str]:
     """Each side's steps, a note, and a script that repeats just that call of `dsp`."""
     sides = list(zip(programs, values, strict=True))
-    logs = [_call_that_gave(program, place, value) for program, value in sides]
+    try:
+        logs = [_call_that_gave(program, place, value) for program, value in sides]
+    except Exception:
+        # The search moves results by 1, and a kernel may object to values that it never meets.
+        logs = [None]
     if any(log is None for log in logs):
         results = (Step("result", p.resolution.function, str(plain_number(v))) for p, v in sides)
         return tuple((step,) for step in results), _NO_CALL, ""
