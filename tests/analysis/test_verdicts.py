@@ -184,3 +184,10 @@ def test_unknown_last_bits_are_a_caution():
     c = qdsp.compare(qdsp.dequantize_per_tensor, np.int8([1]), 0.1, backends=("exact", "rough"))
     assert json.loads(c.to_json())["layers"][0]["sides"][1]["tolerance"] == "2 ULP"
     assert "unknown, within 2 ULP" in " ".join(str(c).split())
+
+
+@pytest.mark.parametrize(
+    "path", sorted((DATA / "exported").glob("*stream*.pte")), ids=lambda p: p.stem
+)
+def test_random_samples_fit_programs_with_state(path):
+    assert qdsp.compare(qdsp.load(path), samples=4).state == "carried"
