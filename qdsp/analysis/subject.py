@@ -1,5 +1,6 @@
 """What is compared: a model and its samples, or an operator call as a model of one layer."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -76,8 +77,9 @@ def subject_of(
 def _may_be_operator(subject: Any) -> bool:
     if isinstance(subject, str):
         return subject.removesuffix(".per_tensor").removesuffix(".default").isidentifier()
-    name = getattr(subject, "__name__", "")
-    return callable(subject) and name.partition(".")[0] in operators("executorch")
+    if inspect.isfunction(getattr(subject, "py_func", subject)):
+        return subject.__name__ in operators("executorch")
+    return callable(subject)
 
 
 def call_subject(bound: Bound) -> Subject:

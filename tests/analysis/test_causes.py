@@ -85,7 +85,8 @@ def test_a_16_bit_multiplier_is_a_cause(tmp_path):
 
 def test_an_upstream_defect_is_a_cause():
     args = {"X": np.int8([-8, 8]), "X_zero_point": 0, "out_zero_point": 0}
-    c = audit_call("quantized_relu", args | {"out_multiplier": 2**30, "out_shift": 0})
+    backends = ("reference", "hifi:revision=2026-08")
+    c = audit_call("quantized_relu", args | {"out_multiplier": 2**30, "out_shift": 0}, backends)
     assert (c.causes, c.examples[0].values) == ({"upstream_defect": 1}, (0, -4))
     assert [text.partition(":")[0] for text in c.warnings] == ["hifi"]
 

@@ -186,8 +186,6 @@ def test_unknown_last_bits_are_a_caution():
     assert "unknown, within 2 ULP" in " ".join(str(c).split())
 
 
-@pytest.mark.parametrize(
-    "path", sorted((DATA / "exported").glob("*stream*.pte")), ids=lambda p: p.stem
-)
-def test_random_samples_fit_programs_with_state(path):
-    assert qdsp.compare(qdsp.load(path), samples=4).state == "carried"
+def test_random_indices_fit_a_cache_that_they_write_to():
+    c = qdsp.compare(qdsp.load(DATA / "programs" / "kv.pte"), samples=30)
+    assert (c.samples, c.state) == (30, "carried")
