@@ -64,7 +64,7 @@ class Kernel:
         self._prepared: dict[Any, BoundKernel] = {}
 
     def __call__(self, /, *args: Any, backend: BackendLike = None, **kwargs: Any) -> Any:
-        return self._run(not numba.config.DISABLE_JIT, args, kwargs, backend)
+        return self._run(True, args, kwargs, backend)
 
     def py_func(self, /, *args: Any, backend: BackendLike = None, **kwargs: Any) -> Any:
         """Run it as plain Python, for a debugger. Numbers follow Numba's rules, not NumPy's."""
@@ -141,6 +141,7 @@ class BoundKernel:
         if watch:
             settings, log = Settings(*self.rules, slow=True), as_log(words)
             log.watched, log.avoided = watch
+        compiled = compiled and not numba.config.DISABLE_JIT
         dsp = settings.dsp(words, compiled)
         if kwargs or len(args) != len(kernel._signature.parameters):
             try:
