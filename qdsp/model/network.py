@@ -1,6 +1,6 @@
 """A graph whose every layer has been checked by its operator, ready to plan for any backend."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from qdsp.registry import Backend, Call, Options, Resolution, Rules
 from qdsp.tensor import Tensor
 
 _FOLDED = Resolution("a constant", "definition", Rules())
+_MOST_REPEATS = 4
 
 
 class Network:
@@ -30,7 +31,7 @@ class Network:
         self.nodes = self._check_all(graph, None, problems)
         if problems:
             unsupported = any(isinstance(error, UnsupportedError) for error in problems)
-            lines = "".join(f"\n  {error}" for error in problems)
+            lines = "".join(f"\n  {line}" for line in _without_repeats(map(str, problems)))
             count = sum(len(each.layers) for each in (graph, *self._subprograms))
             raise (UnsupportedError if unsupported else FormatError)(
                 f"qdsp cannot run {len(problems)} of its {count} layers:{lines}"
@@ -140,6 +141,19 @@ class Network:
         Every sample brings its own state here, which the run overwrites. `modes` are Plan's.
         """
         return plan_layers([(node, resolution)], node.reads, node.call.outputs, None, **modes)
+
+
+def _without_repeats(problems: Iterable[str]) -> Iterator[str]:
+    """Each starts "layer N". Many that go on alike become one, so that a rare one is not buried."""
+    layers: dict[str, list[str]] = {}
+    for problem in problems:
+        _, number, rest = problem.split(" ", 2)
+        layers.setdefault(rest, []).append(number)
+    for rest, numbers in layers.items():
+        if len(numbers) > _MOST_REPEATS:
+            yield f"layer {numbers[0]} {rest}. The same holds for layers {', '.join(numbers[1:])}"
+        else:
+            yield from (f"layer {number} {rest}" for number in numbers)
 
 
 def _state_behind(tensor: Tensor) -> Tensor:

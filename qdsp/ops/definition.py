@@ -26,6 +26,7 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 
 from qdsp.errors import QdspTypeError, QdspValueError, require
+from qdsp.native.arguments import Buffer
 from qdsp.ops.checks import check_range, constant, integers
 from qdsp.planner.plan import Computation
 from qdsp.tensor import Array, Tensor
@@ -100,6 +101,8 @@ class Operator:
         keywords = dict(list(named.items())[self._positional :]) | self._context(overload, outputs)
         computation = self.define(*values[:fixed], *rest, **keywords)
         computation.warnings = (*computation.warnings, *warnings)
+        if self.runtime == "tflite":
+            _take_scalar_shapes(computation, outputs)
         return named, computation
 
     def _context(self, overload: str, outputs: tuple[Tensor, ...]) -> dict[str, Any]:
@@ -108,6 +111,16 @@ class Operator:
             require(len(outputs) == 1, f"it has {len(outputs)} outputs, and the operator has one")
             context["output"] = outputs[0]
         return {name: context[name] for name in self._injected}
+
+
+def _take_scalar_shapes(computation: Computation, declared: tuple[Tensor, ...]) -> None:
+    """Converters give a lone value the shape [] or [1], and TFLite Micro takes either."""
+    results, emit = computation.outputs, computation.emit
+    shapes = [result.shape for result in results]
+    stated = [tensor.shape for tensor in declared]
+    if len(shapes) == len(stated) and shapes != stated and {*shapes, *stated} <= {(), (1,)}:
+        computation.outputs = tuple(map(Tensor, stated, (result.dtype for result in results)))
+        computation.emit = lambda plan, *outs: emit(plan, *map(Buffer.reshape, outs, shapes))
 
 
 OPERATORS: dict[str, Operator] = {}

@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from qdsp import limits
 from qdsp.errors import FormatError, QdspError, UnsupportedError
 from qdsp.formats.flatbuffer import Table, check_limit
@@ -15,6 +13,7 @@ from qdsp.formats.tflite.options import options_table, read_options
 from qdsp.formats.tflite.refusals import check_operator, check_types
 from qdsp.formats.tflite.schema import OPERATORS
 from qdsp.formats.tflite.tensors import TensorReader, damaged
+from qdsp.formats.tflite.variables import Variables
 from qdsp.model.graph import Graph, Layer
 from qdsp.tensor import Quantization, Tensor
 
@@ -22,10 +21,8 @@ IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
 OMITTED = -1
 
-
 # The operators that run subgraphs: their options' number in the union, and how many they name.
 _CALLERS = {"CALL_ONCE": (103, 1), "IF": (92, 2), "WHILE": (93, 2)}
-_VAR_HANDLE_OPTIONS = 111
 _MOST_SUBGRAPHS, _DEEPEST_CALL = 256, 16
 
 # For each input or output of a subgraph, its variable if it is a handle.
@@ -70,7 +67,11 @@ class _File:
         self._graphs: dict[tuple[int, Handles], tuple[Graph, Handles]] = {}
         self._layer_counts: dict[Graph, int] = {}
         self._computed_bytes = 0
-        self._variables = self._assigned_variables() if "VAR_HANDLE" in self.names else {}
+        self.variables = Variables()
+        if "VAR_HANDLE" in self.names:
+            for number in range(len(self.tables)):
+                self.variables.add_assigned(self.operators(number), self.reader(number))
+            self._count_bytes(self.variables.tensors.values())
 
     def operators(self, number: int) -> Iterator[tuple[str, Table]]:
         for index, table in enumerate(self.tables[number].tables(3)):
@@ -80,36 +81,10 @@ class _File:
                 raise damaged(f"its layer {index} has operator code {code} and there are {count}")
             yield self.names[code], table
 
-    def _assigned_variables(self) -> dict[tuple[str, str], Tensor]:
-        """As in TFLite Micro, the first assignment in the file sets a variable's size and fill."""
-        variables: dict[tuple[str, str], Tensor] = {}
-        for number in range(len(self.tables)):
-            handles = {}
-            for name, table in self.operators(number):
-                if name == "VAR_HANDLE" and table.length(2):
-                    handles[table.numbers(2, "i4")[0]] = table
-                elif name == "ASSIGN_VARIABLE" and table.length(1) == 2:
-                    handle, value = table.numbers(1, "i4").tolist()
-                    key = handle in handles and _variable_key(handles[handle], variables)
-                    if key and key not in variables:
-                        like = self.reader(number).read(value, computed=False)
-                        variables[key] = _variable(key[1], like)
-                        self._count_bytes([variables[key]])
-        return variables
-
-    def variable(self, handle: Table) -> Tensor:
-        key = _variable_key(handle, self._variables)
-        if key not in self._variables:
-            raise UnsupportedError(
-                f"the variable {key[1]!r} is never assigned, so TFLite Micro gives it no memory; "
-                "convert the model with the variable's initial value"
-            )
-        return self._variables[key]
-
     def subgraph(
         self, number: int, handles: Handles, callers: tuple[int, ...]
     ) -> tuple[Graph, Handles]:
-        """Without the handles among its inputs and outputs. Those of the outputs come second."""
+        """The graph, with no handles among its inputs and outputs, and those that it returns."""
         if not 0 <= number < len(self.tables):
             raise damaged(f"it calls subgraph {number} but has only {len(self.tables)}")
         if number in callers or len(callers) > _DEEPEST_CALL:
@@ -131,25 +106,6 @@ class _File:
     def _count_bytes(self, tensors: Iterable[Tensor]) -> None:
         self._computed_bytes += sum(tensor.nbytes for tensor in tensors)
         check_limit(self._computed_bytes, limits.MAX_COMPUTED_BYTES, "bytes of computed tensors")
-
-
-def _variable_key(handle: Table, known: Iterable[tuple[str, str]]) -> tuple[str, str]:
-    """Its container and name. An absent container matches any."""
-    options = options_table(handle, _VAR_HANDLE_OPTIONS, "a VAR_HANDLE")
-    container, name = (options.text(0), options.text(1)) if options else ("", "")
-    alike = (
-        key
-        for key in known
-        if key[1] == name and (key[0] == container or not key[0] or not container)
-    )
-    return next(alike, (container, name))
-
-
-def _variable(name: str, like: Tensor) -> Tensor:
-    """Every byte starts as the low byte of the zero point, also in wider types."""
-    fill = bytes([(like.zero_point or 0) & 255]) * like.dtype.itemsize
-    initial = np.frombuffer(fill, like.dtype).reshape(()) if any(fill) else None
-    return replace(like, name=name, value=None, is_state=True, initial=initial)
 
 
 class _Dataflow:
@@ -190,14 +146,19 @@ class _Dataflow:
         check_operator(name)
         label, sources = f"its layer {index} ({name})", self._indices(table, 1)
         subgraphs: tuple[Graph, ...] = ()
-        handles: Handles = (self._file.variable(table),) if name == "VAR_HANDLE" else ()
+        handles: Handles = (self._file.variables.named_by(table),) if name == "VAR_HANDLE" else ()
         if name in _CALLERS:
             subgraphs, handles = self._called(name, table, sources, label)
             sources = [source for source in sources if source not in self._handles]
         reader = f"read by layer {index}"
         args = tuple(None if i == OMITTED else self._use(i, reader) for i in sources)
-        # This operator keeps its history in its output, which is therefore marked as a variable.
-        outputs = self._define_all(results, handles, name == "CUSTOM:CIRCULAR_BUFFER")
+        outputs = self._define_all(
+            results,
+            handles,
+            # This operator keeps its history in its output, which is therefore marked a variable.
+            may_be_variable=name == "CUSTOM:CIRCULAR_BUFFER",
+            size=args[0].size if name == "RESHAPE" and args and args[0] else 0,
+        )
         check_types((*args, *outputs))
         options = read_options(table, name, label)
         if name == "UNIDIRECTIONAL_SEQUENCE_LSTM":
@@ -232,20 +193,17 @@ class _Dataflow:
         return numbers.tolist()
 
     def _define_all(
-        self, indices: list[int], handles: Handles, own_state: bool = False
+        self, indices: list[int], handles: Handles, may_be_variable: bool = False, size: int = 0
     ) -> tuple[Tensor, ...]:
-        for index, variable in zip(
-            indices, itertools.chain(handles, itertools.repeat(None)), strict=False
-        ):
+        """The tensors among them that are not handles. `size` is as for `TensorReader.read`."""
+        for index, variable in itertools.zip_longest(indices, handles[: len(indices)]):
             if index in self._tensors or index in self._handles:
                 raise damaged(f"its tensor {index} gets a value twice")
             if variable:
                 self._handles[index] = variable
                 continue
-            tensor = self._reader.read(index, computed=not own_state)
-            self._tensors[index] = (
-                replace(tensor, value=None, is_state=False) if own_state else tensor
-            )
+            tensor = self._reader.read(index, computed=not may_be_variable, size=size)
+            self._tensors[index] = replace(tensor, value=None, is_state=False, initial=None)
         return tuple(self._tensors[index] for index in indices if index in self._tensors)
 
     def _use(self, index: int, role: str) -> Tensor:

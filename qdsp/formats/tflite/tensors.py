@@ -45,8 +45,11 @@ class TensorReader:
         if self._allowance < 0:
             raise damaged("its tables refer to the same bytes over and over")
 
-    def read(self, index: int, *, computed: bool) -> Tensor:
-        """`computed` marks an input or a layer's output, whose stored buffer is ignored."""
+    def read(self, index: int, *, computed: bool, size: int = 0) -> Tensor:
+        """`computed` marks an input or a layer's output, whose stored buffer is ignored.
+
+        With `size`, the number of its values, one axis may be -1, as in the output of a RESHAPE.
+        """
         if not 0 <= index < len(self._tables):
             raise damaged(f"it refers to tensor {index} but has only {len(self._tables)}")
         table = self._tables[index]
@@ -58,7 +61,7 @@ class TensorReader:
         if table.scalar(10, "I"):
             raise UnsupportedError(f"{label} is stored in another file; convert to a single one")
         dtype = _dtype(table.scalar(1, "b"), label)
-        shape = _shape(table, dtype, label)
+        shape = _shape(table, dtype, label, size)
         is_state = table.scalar(5, "?", False)
         if is_state and computed:
             raise damaged(f"{label} is a variable and also an input or a layer's output")
@@ -139,17 +142,28 @@ class TensorReader:
         if count == 0 or (count > 1 and dtype == np.uint8):
             return None
         self.spend(12 * count)
-        bad = [scale for scale in scales.tolist() if not 0 <= scale < math.inf]
-        if bad:
-            raise damaged(f"{label} has the scale {bad[0]}")
-        if len(zero_points) not in (0, 1, count):
-            raise damaged(f"{label} has {count} scales and {len(zero_points)} zero points")
         # Old converters give a depthwise bias the axis of its filter.
         axis = table.scalar(6, "i") if count > 1 and len(shape) > 1 else 0
-        if count > 1 and not (0 <= axis < len(shape) and shape[axis] == count):
-            raise damaged(f"{label} has {count} scales along axis {axis} of the shape {shape}")
+        if fault := _fault_in(scales.tolist(), len(zero_points), axis, shape):
+            # No convolution reads the scales of its bias, so models run with wrong ones.
+            if dtype.name in ("int32", "int64"):
+                return None
+            raise damaged(f"{label} has {fault}")
         points = np.broadcast_to(zero_points if len(zero_points) else 0, count)
         return Quantization(tuple(scales.tolist()), tuple(points.tolist()), axis)
+
+
+def _fault_in(scales: list[float], zero_points: int, axis: int, shape: Shape) -> str:
+    """What is wrong with a tensor's quantization, if anything."""
+    count = len(scales)
+    for scale in scales:
+        if not 0 <= scale < math.inf:
+            return f"the scale {scale}"
+    if zero_points not in (0, 1, count):
+        return f"{count} scales and {zero_points} zero points"
+    if count > 1 and not (0 <= axis < len(shape) and shape[axis] == count):
+        return f"{count} scales along axis {axis} of the shape {shape}"
+    return ""
 
 
 def _dtype(code: int, label: str) -> np.dtype[Any]:
@@ -158,13 +172,15 @@ def _dtype(code: int, label: str) -> np.dtype[Any]:
     return OPAQUE if TYPES[code] in OPAQUE_TYPES else named_dtype(TYPES[code].lower())
 
 
-def _shape(table: Table, dtype: np.dtype[Any], label: str) -> Shape:
+def _shape(table: Table, dtype: np.dtype[Any], label: str, size: int) -> Shape:
     """The shape that TFLite Micro uses: it ignores the signature, which may hold -1."""
     sizes = table.numbers(0, "i4")
     if len(sizes) > limits.MAX_RANK:
         raise FormatError(f"{label} has {len(sizes)} axes, and the limit is {limits.MAX_RANK}")
     shape = tuple(sizes.tolist())
-    if any(size < 0 for size in shape):
+    if size and shape.count(-1) == 1 and (known := -math.prod(shape)) > 0:
+        shape = tuple(size // known if length == -1 else length for length in shape)
+    if any(length < 0 for length in shape):
         raise UnsupportedError(f"{label} has the shape {shape}; convert with fixed input shapes")
     # An axis of length 0 counts as 1, so that it cannot hide huge axes beside it.
     if math.prod(max(n, 1) for n in (*shape, dtype.itemsize)) > limits.MAX_TENSOR_BYTES:

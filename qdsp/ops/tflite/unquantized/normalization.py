@@ -12,7 +12,7 @@ from qdsp.arith.tflite_float import KeepGreater, Square
 from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import check_rank
 from qdsp.ops.definition import Computation, Data, operator
-from qdsp.ops.tflite.unquantized.common import check_kernel, declared
+from qdsp.ops.tflite.unquantized.common import check_kernel
 from qdsp.planner.expressions import as_rows, folded, joined, mapped, working
 from qdsp.planner.plan import Plan
 from qdsp.planner.softmax import float_softmax
@@ -40,20 +40,19 @@ def l2_normalize_rows(plan: Plan, x: Operand, out: Buffer) -> None:
     joined(plan, x, Div(), _per_row(plan, mapped(plan, x, (Square(),)), Add(), 0, root), out)
 
 
-def _by_row(
-    x: Tensor, output: Tensor, rows: Callable[[Plan, Operand, Buffer], None]
-) -> Computation:
+def _by_row(x: Tensor, rows: Callable[[Plan, Operand, Buffer], None]) -> Computation:
+    """The output needs the very shape of x: TFLite Micro finds the rows from both shapes."""
     check_kernel(("float32",), x=x)
     check_rank("x", x, "..., depth")
 
     def emit(plan: Plan, out: Buffer) -> None:
-        rows(plan, working(plan, x), out.reshape(x.shape))
+        rows(plan, working(plan, x), out)
 
-    return Computation(declared(output, x.shape, x.dtype), emit)
+    return Computation(Tensor(x.shape, x.dtype), emit)
 
 
 @operator("SOFTMAX", runtime="tflite", form="float32")
-def softmax(x: Data, *, beta: float, output: Tensor) -> Computation:
+def softmax(x: Data, *, beta: float) -> Computation:
     def rows(plan: Plan, values: Operand, out: Buffer) -> None:
         if beta != 1:
             values = joined(plan, _below_largest(plan, values), Multiply(), beta)
@@ -61,14 +60,14 @@ def softmax(x: Data, *, beta: float, output: Tensor) -> Computation:
         float_softmax(plan, values, (), shares)
         plan.map(shares, (), out)
 
-    return _by_row(x, output, rows)
+    return _by_row(x, rows)
 
 
 @operator("LOG_SOFTMAX", runtime="tflite", form="float32")
-def log_softmax(x: Data, *, output: Tensor) -> Computation:
-    return _by_row(x, output, log_softmax_rows)
+def log_softmax(x: Data) -> Computation:
+    return _by_row(x, log_softmax_rows)
 
 
 @operator("L2_NORMALIZATION", runtime="tflite", form="float32")
-def l2_normalization(x: Data, *, output: Tensor) -> Computation:
-    return _by_row(x, output, l2_normalize_rows)
+def l2_normalization(x: Data) -> Computation:
+    return _by_row(x, l2_normalize_rows)
