@@ -17,8 +17,8 @@ from qdsp.audio.sound import BLOCK_SAMPLES, sound_blocks
 from qdsp.audio.stages import ModelStage
 from qdsp.errors import QdspTypeError, require, whole_number
 from qdsp.formats.load import load
-from qdsp.model.model import Model, network_of, runner_of
-from qdsp.registry import Backend
+from qdsp.model.model import Model, network_of
+from qdsp.model.runner import Runner
 from qdsp.tensor import Array, Tensor
 
 _MOST_PAD_SECONDS = 3600
@@ -49,7 +49,8 @@ class Chain:
         return self.padded(sound_blocks(audio, self.frontend.rate, notes), notes)
 
     def padded(self, blocks: Iterable[Array], notes: list[str] | None) -> Iterator[Array]:
-        """With `notes`, a clip is also filled up to one invocation, and they say so."""
+        """With silence around them. If `notes` is given, a clip that is shorter than one invocation
+        is also filled up, and `notes` says so."""
         count = 2 * self.pad
         yield from _silence(self.pad)
         for block in blocks:
@@ -62,11 +63,11 @@ class Chain:
 
 
 class Run:
-    """A chain on one backend, part of the way through a stream that began from fresh state."""
+    """One stream of sound through a chain, from fresh state. `runner` runs the chain's model."""
 
-    def __init__(self, chain: Chain, backend: Backend) -> None:
-        self.rows, earlier = chain.frontend.start(backend)
-        self.model = ModelStage(runner_of(chain.model, backend), chain.rows, chain.hop)
+    def __init__(self, chain: Chain, runner: Runner) -> None:
+        self.rows, earlier = chain.frontend.start(runner.backend)
+        self.model = ModelStage(runner, chain.rows, chain.hop)
         self.stages = [*earlier, self.model]
 
     def outputs(self, samples: Array) -> Iterator[list[Array]]:

@@ -87,6 +87,8 @@ def frontend_for(target: Tensor, given: Any, step: int | None, rate: int | None)
     if given is None:
         _check_takes_samples("the model", target, "give its front end as frontend (--frontend)")
         return Waveform("", rate or _DEFAULT_RATE, 1, 1, 1, target)
+    if isinstance(given, str) and not (os.path.splitext(given)[1] or os.path.exists(given)):
+        raise QdspValueError(f"frontend is {given!r:.80}; give 'microwakeword', or a model's file")
     if isinstance(given, str | os.PathLike | bytes):
         given = load(given)
     if not isinstance(given, Model):

@@ -12,7 +12,7 @@ from qdsp.audio.micro_frontend import MicroFrontend
 from qdsp.audio.sound import sound_blocks
 from qdsp.errors import QdspTypeError, QdspWarning
 from qdsp.files import PathLike
-from qdsp.model.model import Model
+from qdsp.model.model import Model, runner_of
 from qdsp.planner.events import warn
 from qdsp.registry import Backend, BackendLike
 from qdsp.registry.backend import current_backend
@@ -75,7 +75,7 @@ class AudioPipeline:
         A clip that is shorter than one invocation is filled up with silence.
         """
         notes: list[str] = []
-        run = Run(self._chain, current_backend(backend))
+        run = Run(self._chain, runner_of(self.model, current_backend(backend)))
         outputs = _outputs(run, self._chain.sound(audio, notes))
         _warn_of(audio, notes)
         return outputs
@@ -95,7 +95,7 @@ class AudioStream:
     """Made by `AudioPipeline.stream`. It keeps its own state, for one thread at a time."""
 
     def __init__(self, chain: Chain, backend: Backend) -> None:
-        self._run, self._rate = Run(chain, backend), chain.frontend.rate
+        self._run, self._rate = Run(chain, runner_of(chain.model, backend)), chain.frontend.rate
 
     def feed(self, chunk: ArrayLike) -> Any:
         """The outputs of the invocations that these samples complete, which may be none.

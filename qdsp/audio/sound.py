@@ -41,10 +41,11 @@ def _array_blocks(audio: Any) -> Iterator[Array]:
         raise QdspTypeError(f"audio has type {samples.dtype}; give int16, or floats in -1 to 1")
     require(
         samples.ndim in (1, 2) and samples.size in (0, *samples.shape),
-        f"audio has shape {samples.shape}; give the samples of one channel",
+        f"audio has shape {samples.shape}; give one channel, such as audio[:, 0]",
     )
+    samples = samples.reshape(-1)
     for first in range(0, samples.size, BLOCK_SAMPLES):
-        block = samples.ravel()[first : first + BLOCK_SAMPLES]
+        block = samples[first : first + BLOCK_SAMPLES]
         if block.dtype.kind not in "iu":
             peak = np.abs(block).max()
             require(peak <= 1, f"audio reaches {peak:g}; give floats in -1 to 1, or int16")
@@ -68,7 +69,9 @@ def _file_blocks(path: Path, rate: int, notes: list[str]) -> Iterator[Array]:
                 yield block
     except soundfile.LibsndfileError as error:
         reason = error.error_string.removeprefix("Error : ").rstrip(".")
-        raise FormatError(f"{path} is no readable sound ({reason}); give WAV or FLAC") from None
+        raise FormatError(
+            f"{path} cannot be read as sound ({reason}); give an intact WAV or FLAC file"
+        ) from None
     if not count:
         raise FormatError(f"{path} holds no sound")
 

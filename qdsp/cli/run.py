@@ -1,13 +1,18 @@
 """qdsp run"""
 
 import sys
+import zipfile
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
 
 from qdsp.cli.cluster import executor_at
 from qdsp.cli.messages import note, note_state
 from qdsp.cli.provenance import provenance
-from qdsp.cli.sound import Job, open_job, write_by_clip
+from qdsp.cli.sound import Job, open_job
+from qdsp.errors import require
+from qdsp.files import PathLike, as_path, atomic_write
 from qdsp.model.inputs import Batch
 from qdsp.model.model import network_of, runner_of
 from qdsp.model.workers import Workers
@@ -24,6 +29,11 @@ _SHOWN_SAMPLES, _SHOWN_VALUES = 20, 16
 def main(args: Namespace) -> int:
     backend = get_backend(args.backend)
     job = open_job(args, backend, outputs=[args.output])
+    if args.output is not None and job.is_folder_of_sound:
+        require(
+            as_path(args.output).suffix.lower() == ".npz",
+            f"cannot write {args.output}: a folder of sound gives an array per clip; name an .npz",
+        )
     model, samples = job.model, job.samples
     note(provenance(model, backend))
     note_state(network_of(model).state.carried, args.independent, job.is_sound)
@@ -37,7 +47,7 @@ def main(args: Namespace) -> int:
             with progress_bar("Running") as progress:
                 shown = _with_progress(chunks, progress, samples.count)
                 if job.is_folder_of_sound:
-                    write_by_clip(args.output, job, shown)
+                    _write_by_clip(args.output, job, shown)
                 else:
                     write_outputs(args.output, shown, model.outputs, samples.count)
     results = ", ".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in model.outputs)
@@ -49,6 +59,22 @@ def main(args: Namespace) -> int:
     written = "" if args.output is None else f" Wrote {args.output}."
     print(printable(summary + written), file=sys.stderr)
     return job.exit_status()
+
+
+def _write_by_clip(path: PathLike, job: Job, chunks: Iterator[Sequence[Array]]) -> None:
+    """An .npz of each clip's outputs under its name. No chunk may span two clips."""
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, span in job.clips:
+            parts, missing = [], span.stop - span.start
+            while missing:
+                parts.append(next(chunks))
+                missing -= len(parts[-1][0])
+            for k, pieces in enumerate(zip(*parts, strict=True)):
+                key = f"{name}/output_{k}" if len(parts[0]) > 1 else name
+                with archive.open(f"{printable(key)}.npy", "w", force_zip64=True) as member:
+                    np.save(member, np.concatenate(pieces))
+        # Their warnings come only once the chunks have ended.
+        next(chunks, None)
 
 
 def _sample_names(job: Job) -> Iterator[str]:

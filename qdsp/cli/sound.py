@@ -1,14 +1,11 @@
 """Gives every command its model and its samples, from tensor files or from sound."""
 
-import zipfile
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from qdsp.audio.chain import Chain, join, open_model
 from qdsp.audio.clips import ClipSamples, files_under, summarized
@@ -17,13 +14,12 @@ from qdsp.audio.sound import is_sound
 from qdsp.cli.messages import note, say
 from qdsp.cli.paths import check_writable
 from qdsp.errors import FormatError, require
-from qdsp.files import PathLike, as_path, atomic_write
+from qdsp.files import PathLike, as_path
 from qdsp.model.model import Model, path_of
 from qdsp.registry import Backend, get_backend
 from qdsp.report.terminal import progress_bar
-from qdsp.tensor import Array
 from qdsp.tensor_files.samples import Samples, read_samples
-from qdsp.text import counted, printable
+from qdsp.text import counted
 
 _BAD_INPUT = 2
 _SOUND_FLAGS = ("frontend", "step", "hop", "rate", "pad")
@@ -134,7 +130,12 @@ class Job:
                 f"time, starting {chain.hop:,} apart (--hop)."
             )
         elif isinstance(chain.frontend, Preprocessor) and self._backend is None:
-            yield "The front end ran on reference alone. A device's may give other features."
+            yield "The front end ran once, on reference, so every backend gets the same features."
+            model, names = chain.frontend.model, vars(self._args).get("backend") or ["hifi"]
+            for name in names:
+                for layer, found in zip(model.layers, model.resolve(backend=name), strict=True):
+                    place = f"On {name}, in the front end's layer {layer.index} ({layer.op})"
+                    yield from (f"{place}: {defect}." for defect in found.defects)
 
 
 def open_job(
@@ -157,21 +158,3 @@ def with_skipped(count: int, status: int) -> int:
     if count:
         say(f"error: {counted(count, 'clip')} could not be read, so the results are incomplete")
     return _BAD_INPUT if count else status
-
-
-def write_by_clip(path: PathLike, job: Job, chunks: Iterator[Sequence[Array]]) -> None:
-    """An .npz of each clip's outputs under its name. No chunk may span two clips."""
-    is_npz = as_path(path).suffix.lower() == ".npz"
-    require(is_npz, f"cannot write {path}: a folder of sound gives an array per clip; name an .npz")
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, span in job.clips:
-            parts, missing = [], span.stop - span.start
-            while missing:
-                parts.append(next(chunks))
-                missing -= len(parts[-1][0])
-            for k, pieces in enumerate(zip(*parts, strict=True)):
-                key = f"{name}/output_{k}" if len(parts[0]) > 1 else name
-                with archive.open(f"{printable(key)}.npy", "w", force_zip64=True) as member:
-                    np.save(member, np.concatenate(pieces))
-        # Their warnings come only once the chunks have ended.
-        next(chunks, None)

@@ -29,7 +29,7 @@ def evaluation_sheet(found: Evaluation, most_rows: int = _MOST_ROWS) -> Sheet:
         Section("Skipped", _first([clip.reason for clip in found.skipped], most_rows)),
         Section("Notes", _first(found.notes, most_rows)),
     ]
-    is_good = not (found.disagreements or found.skipped)
+    is_good = bool(found.accuracy) and not (found.disagreements or found.skipped)
     return Sheet(_verdict(found), is_good, _subject(found), sections, found.disclaimer)
 
 
@@ -53,8 +53,11 @@ def per_hour(rate: float) -> str:
 def _verdict(found: Evaluation) -> str:
     clips, count = counted(len(found.clips), "clip"), len(found.disagreements)
     *others, last = found.backends
+    if not others and found.accuracy:
+        graded = counted(len(found.graded), "clip")
+        return f"{last} decides rightly on {percent(found.accuracy[0])} of {graded}"
     if not others:
-        return f"{last} decides rightly on {percent(found.accuracy[0])} of {clips}"
+        return f"{last} ran {clips}, and no label is a class"
     how = f"differently on {count:,} of {clips}" if count else f"alike on {clips}"
     return f"{', '.join(others)} and {last} decide {how}"
 
@@ -69,12 +72,17 @@ def _subject(found: Evaluation) -> str:
 
 
 def _accuracy(found: Evaluation) -> Section:
-    total = len(found.clips)
+    total = len(found.graded)
     rows = [
         (backend, percent(share), f"{round(share * total):,} of {total:,}")
-        for backend, share in zip(found.backends, found.accuracy, strict=True)
+        for backend, share in zip(found.backends, found.accuracy or (), strict=False)
     ]
-    return Section("Accuracy", (), ("Backend", "Accuracy", "Right"), rows, left=(0,))
+    strays = sorted({clip.label for clip in found.clips} - set(found.classes))
+    left_out = counted(len(found.clips) - total, "clip")
+    line = f"Left out: {left_out} labelled {listed(strays)}, which --classes does not name."
+    return Section(
+        "Accuracy", [line] if strays else (), ("Backend", "Accuracy", "Right"), rows, left=(0,)
+    )
 
 
 def _detection(found: Evaluation) -> Section:
@@ -127,6 +135,7 @@ def _confusion(found: Evaluation, most_rows: int) -> list[Section]:
     return [
         _matrix(f"Confusion on {' and '.join(backends)}", found.classes, matrix, most_rows)
         for matrix, backends in groups.values()
+        if found.accuracy
     ]
 
 

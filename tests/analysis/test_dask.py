@@ -8,6 +8,7 @@ import pytest
 import qdsp
 from tests.analysis.audit import fresh_outputs
 from tests.analysis.samples import SINGLE, chain, saved, with_state
+from tests.audio.samples import clip_folder, manifest
 from tests.executorch.calls import noise
 from tests.support import assert_same_bits
 from tests.tflite.product_cases import svdf
@@ -39,6 +40,13 @@ def test_results_equal_the_serial_ones(client, model):
     for _ in range(2):
         assert_same_bits(model.run_batch(XS, executor=executor), model.run_batch(XS))
         assert qdsp.compare(model, XS, backends=SINGLE, executor=executor) == c
+
+
+def test_an_evaluation_equals_the_serial_one(client, tmp_path):
+    given, backends = (manifest(tmp_path), clip_folder(tmp_path)), ("reference", "exact")
+    found = qdsp.evaluate(*given, backends=backends, executor=client.get_executor())
+    assert found.excerpts
+    assert found == qdsp.evaluate(*given, backends=backends)
 
 
 def test_a_sweep_of_configurations(client, model):

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 
 import qdsp
 from qdsp.analysis.evaluate.dataset import labelled_clips
-from qdsp.analysis.evaluate.task import Scorer, Task
+from qdsp.analysis.evaluate.scorer import Scorer
+from qdsp.analysis.evaluate.task import Task
 from qdsp.audio.manifest import read_manifest
 from qdsp.audio.sound import sound_blocks
 from tests.audio.samples import (
@@ -33,6 +34,7 @@ from tests.audio.samples import (
     sound,
     write,
 )
+from tests.builders.tflite import Node, Op, build
 from tests.formats.test_tensor_file_fuzz import mutated
 from tests.support import DATA
 
@@ -109,7 +111,7 @@ def test_a_classifier_has_an_accuracy_and_a_confusion_matrix(tmp_path):
     found = qdsp.evaluate(pipeline, clips, classes="a,high", positive="high", threshold=0.7)
     assert [clip.predictions[0] for clip in found.clips] == [True, True, False, False, False]
     for options, message in (
-        ({}, "label 'high', and the classes are 0, 1; name"),
+        ({"classes": "a,b"}, "labels are high, low_beep, and none is among the classes a, b"),
         ({"classes": ["a"]}, "classes has 1 name; give 2"),
         ({"positive": "high"}, "positive is 'high', and the classes"),
         ({"threshold": 0.5}, "threshold is for a detector"),
@@ -117,6 +119,37 @@ def test_a_classifier_has_an_accuracy_and_a_confusion_matrix(tmp_path):
     ):
         with pytest.raises(qdsp.QdspError, match=message):
             qdsp.evaluate(pipeline, clips, **options)
+
+
+def test_a_label_that_is_no_class_is_left_out_of_the_accuracy(tmp_path):
+    clips, model = clip_folder(tmp_path), band_model(LOW_CHANNEL, HIGH_CHANNEL)
+    pipeline = qdsp.AudioPipeline(model, "microwakeword")
+    with pytest.warns(qdsp.QdspWarning, match="leaves out 2 clips labelled low_beep"):
+        found = qdsp.evaluate(pipeline, clips, classes=["low", "high"])
+    assert [clip.predictions[0] for clip in found.clips] == ["high", "high", "low", "low"]
+    assert (found.accuracy, found.confusion[0], found.mistakes) == ((1, 1), [[0, 0], [0, 2]], ())
+    assert "2 of 2" in str(found)
+
+    with pytest.warns(qdsp.QdspWarning, match="leaves out 4 clips .* with classes"):
+        found = qdsp.evaluate(pipeline, clips, backends=["hifi"])
+    assert ([clip.predictions[0] for clip in found.clips], found.accuracy) == ([*"1100"], None)
+    assert "Left out: 4 clips" in found._repr_html_()
+    found.save(tmp_path / "e.json")
+    assert qdsp.Evaluation.load(tmp_path / "e.json") == found
+
+
+def test_an_invocation_that_ends_early_has_no_score(tmp_path):
+    # The 0 that stands for a missing output would be a score of 0.5.
+    x, slots, y = (Node(shape, "int8", 1 / 256, -128) for shape in [(1, 1, 1, 2)] * 3)
+    buffer = Op("CUSTOM:CIRCULAR_BUFFER", [x], [slots], cycles_max=2)
+    model = qdsp.load(build(buffer, Op("RELU", [slots], [y])))
+    (tmp_path / "1").mkdir()
+    np.save(tmp_path / "1/a.npy", np.int8([[127, 0], [-128, -96], [127, 0], [-128, -32], [127, 0]]))
+    np.save(tmp_path / "1/short.npy", np.int8([[0, 127]]))
+    for positive, expected in ((None, ("1", 0.25)), ("1", (False, 0.375))):
+        with pytest.warns(qdsp.QdspWarning, match="short.npy is too short"):
+            (clip,) = qdsp.evaluate(model, tmp_path, positive=positive).clips
+        assert (clip.predictions[1], clip.scores[1]) == expected
 
 
 def test_tensor_files_are_clips_too_and_each_starts_from_fresh_state(tmp_path):

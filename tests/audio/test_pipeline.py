@@ -182,7 +182,7 @@ def test_clipping_and_a_missing_end_are_noted(tmp_path):
 def test_bad_sound_is_refused_by_name(tmp_path):
     (tmp_path / "text.wav").write_text("not sound")
     cases = {
-        tmp_path / "text.wav": "text.wav is no readable sound",
+        tmp_path / "text.wav": "text.wav cannot be read as sound",
         tmp_path / "missing.wav": "missing.wav does not exist",
         tmp_path: "is a folder",
         write(tmp_path / "empty.wav", []): "holds no sound",

@@ -22,6 +22,20 @@ def test_yes_in_one_command(command):
     assert "--frontend" in command(*arguments, status=2).err
 
 
+@needs_audio_models
+def test_compare_says_that_a_preprocessors_fft_is_approximate(command):
+    folder, model = AUDIO_MODELS / "micro_speech", TFLITE_MODELS / "micro_speech.tflite"
+    frontend = folder / "audio_preprocessor_int8.tflite"
+    arguments = ("compare", model, folder / "yes_1000ms.wav", "--frontend", frontend)
+    assert "On hifi, in the front end's layer 3" in command(*arguments).err
+    assert "approximate" not in command(*arguments, "-b", "exact").err
+
+
+def test_a_misspelled_front_end_is_not_taken_for_a_file(command):
+    error = command("run", "cnn.tflite", "a.wav", "--frontend", "micro_wakeword", status=2).err
+    assert "give 'microwakeword'" in error
+
+
 def test_a_clip_gives_the_pipelines_outputs(command):
     Path("m.tflite").write_bytes(band_model(1, 2, rows=49))
     clip = write(Path("a.wav"), sound(4))
@@ -41,7 +55,11 @@ def test_each_clip_of_a_folder_starts_afresh_and_a_bad_one_is_skipped(command):
         ("10.flac", [0, 6]),
         ("more/a.wav", [0, 8]),
     ]
-    for sentence in ("5.wav is no", "1 clip could not", "10.flac and 1 other clip: 2 channels"):
+    for sentence in (
+        "5.wav cannot be read",
+        "1 clip could not",
+        "10.flac and 1 other clip: 2 channels",
+    ):
         assert sentence in done.err
     assert "name an .npz" in command("run", "m.tflite", "clips", "-o", "y.npy", status=2).err
 

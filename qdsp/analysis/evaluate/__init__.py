@@ -13,7 +13,7 @@ import qdsp
 from qdsp.analysis.evaluate.dataset import Labelled, labelled_clips
 from qdsp.analysis.evaluate.listener import Heard, Listener
 from qdsp.analysis.evaluate.results import Clip, CurvePoint, Evaluation, SkippedClip
-from qdsp.analysis.evaluate.task import listed, task_for
+from qdsp.analysis.evaluate.task import NAME_THE_CLASSES, Task, listed, task_for
 from qdsp.audio.chain import Chain, join, open_model
 from qdsp.audio.clips import summarized
 from qdsp.audio.frontends import Preprocessor
@@ -26,6 +26,7 @@ from qdsp.model.workers import Workers
 from qdsp.planner.events import Event, warn
 from qdsp.registry import BackendLike
 from qdsp.registry.backend import current_backend
+from qdsp.text import counted
 
 _MOST_EXCERPTS = 12
 _MOST_CLASSES = 2048
@@ -50,9 +51,10 @@ def evaluate(
     file of the model's inputs. Each starts from fresh state, so they spread over `threads` or an
     `executor`. One that cannot be read is left out, with a warning, and listed in `skipped`.
 
-    `classes` names the values of the model's first output in order; without it the labels must be
-    class numbers. With `positive` the model is a detector that should fire on the clips of that
-    label alone: when its score exceeds `threshold`, by default the manifest's, or else 0.5.
+    `classes` names the values of the model's first output in order; by default they are "0", "1"
+    and so on. A clip whose label is not a class is left out of the accuracy, with a warning.
+    With `positive` the model is a detector that should fire on the clips of that label alone:
+    when its score exceeds `threshold`, by default the manifest's, or else 0.5.
     `progress(done, total)` is called with counts of clips.
     """
     workers, notes = Workers.checked(threads, executor), list[str]()
@@ -60,9 +62,7 @@ def evaluate(
     listener = _listener(subject, found, backends, positive, classes, threshold)
     task, totals = listener.task, _Totals(listener)
     found = [(path, task.label(label)) for path, label in found]
-    labels = list(dict.fromkeys(label for _, label in found))
-    if task.positive is not None and task.positive not in labels:
-        notes.append(f"No clip is labelled {task.positive!r}; the labels are {listed(labels)}.")
+    _check_labels(task, [label for _, label in found], notes)
     # Another process may have another working folder.
     paths = (path if executor is None else path.absolute() for path, _ in found)
     for done, heard in enumerate(workers.map_items(listener, paths), 1):
@@ -70,13 +70,27 @@ def evaluate(
         if progress:
             progress(done, len(found))
     if not totals.clips:
-        raise FormatError(f"no clip in {clips} can be read: {totals.skipped[0].reason}")
+        raise FormatError(f"no clip in {clips} can be used: {totals.skipped[0].reason}")
     for clip in totals.skipped:
         warn(f"skipped: {clip.reason}", QdspWarning)
     evaluation = totals.evaluation(notes)
     shown = [c for c in (*evaluation.disagreements, *evaluation.mistakes) if c.seconds is not None]
     items = [(Path(c.path).absolute(), c, totals.peaks[c.path]) for c in shown[:_MOST_EXCERPTS]]
     return replace(evaluation, excerpts=tuple(workers.map_items(listener.excerpt, items)))
+
+
+def _check_labels(task: Task, labels: list[str], notes: list[str]) -> None:
+    if task.positive is None:
+        if strays := [label for label in labels if label not in task.classes]:
+            warn(
+                f"the accuracy leaves out {counted(len(strays), 'clip')} labelled "
+                f"{listed(sorted(set(strays)))}, since the classes are {listed(task.classes)}; "
+                f"correct the labels, or {NAME_THE_CLASSES}",
+                QdspWarning,
+            )
+    elif task.positive not in labels:
+        others = listed(sorted(set(labels)))
+        notes.append(f"No clip is labelled {task.positive!r}; the labels are {others}.")
 
 
 def _listener(subject: Any, clips: Labelled, backends: Any, *task_arguments: Any) -> Listener:
@@ -99,14 +113,15 @@ def _listener(subject: Any, clips: Labelled, backends: Any, *task_arguments: Any
 
 
 class _Totals:
+    """Adds up what the clips gave."""
+
     def __init__(self, listener: Listener) -> None:
         self._listener, self._thresholds = listener, listener.task.thresholds
-        frontend = listener.chain.frontend if listener.chain else None
-        models = [listener.model, *([frontend.model] if isinstance(frontend, Preprocessor) else [])]
         # Planned now, so that threads do not each plan them, and a refusal comes at once.
-        self._runners = [
-            {m: runner_of(m, backend) for m in models} for backend in listener.backends
-        ]
+        self._runners = [{listener.model: runner} for runner in listener.runners]
+        if listener.chain and isinstance(frontend := listener.chain.frontend, Preprocessor):
+            for runners, backend in zip(self._runners, listener.backends, strict=True):
+                runners[frontend.model] = runner_of(frontend.model, backend)
         self.clips: list[Clip] = []
         self.skipped: list[SkippedClip] = []
         self.peaks: dict[str, int] = {}

@@ -2,29 +2,34 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from qdsp.analysis.evaluate.results import Clip, Excerpt, ScoreTrace
-from qdsp.analysis.evaluate.task import Scorer, Task
+from qdsp.analysis.evaluate.scorer import Scorer
+from qdsp.analysis.evaluate.task import Task
 from qdsp.audio.chain import Chain, Run
 from qdsp.audio.clips import until_error
 from qdsp.audio.sound import is_sound, sound_blocks
 from qdsp.audio.stages import ModelStage
 from qdsp.model.inputs import Batch
-from qdsp.model.model import Model, runner_of
-from qdsp.model.runner import samples_per_chunk
+from qdsp.model.model import Model, network_of, runner_of
+from qdsp.model.runner import Runner, samples_per_chunk
 from qdsp.planner.events import Event
 from qdsp.registry import Backend
-from qdsp.tensor import Array
+from qdsp.tensor import Array, Tensor
 from qdsp.tensor_files.samples import read_samples
 
 _EXCERPT_SECONDS = 4.0
 # The most columns and lines of an excerpt's picture, and the most points of a trace.
 _MOST_COLUMNS, _MOST_LINES = 400, 128
+# As an extra output, this is false after an invocation that ended early, which leaves outputs 0.
+_IS_COMPLETE = Tensor((), np.dtype(bool), value=np.array(True))
 
 
 @dataclass
@@ -50,11 +55,25 @@ class Listener:
     backends: tuple[Backend, ...]
     task: Task
 
+    @cached_property
+    def runners(self) -> list[Runner]:
+        """One for each backend. A model with a CIRCULAR_BUFFER also gives `_IS_COMPLETE`."""
+        network, outputs = network_of(self.model), self.model.outputs
+        if network.state.carried and network.plan(self.backends[0], outputs).may_stop:
+            return [Runner(network, b, (*outputs, _IS_COMPLETE)) for b in self.backends]
+        return [runner_of(self.model, backend) for backend in self.backends]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the runners, which each process plans for itself."""
+        return Listener, (self.model, self.chain, self.backends, self.task)
+
     def __call__(self, path: Path) -> Heard:
         heard, scorers = Heard(), self._scorers()
         listen = self._to_sound if is_sound(path) else self._to_tensors
         for position, stages in enumerate(listen(path, scorers, heard)):
             heard.events |= {(position, k): stage.events for k, stage in enumerate(stages[::-1])}
+        if not (heard.errors or all(scorer.completed for scorer in scorers)):
+            heard.errors.append(f"{path} is too short: no invocation reached the model's output")
         if not heard.errors:
             heard.decisions = [scorer.decision() for scorer in scorers]
             heard.firings = [scorer.firings for scorer in scorers]
@@ -65,9 +84,13 @@ class Listener:
         seconds_per_hop = self.chain.seconds_per_hop if self.chain else 1
         return [Scorer(self.task, seconds_per_hop) for _ in self.backends]
 
+    def _scores(self, scorer: Scorer, chunks: Iterable[list[Array]]) -> list[Array]:
+        count = len(self.model.outputs)
+        return [scorer.add(outputs[0], *outputs[count:]) for outputs in chunks if len(outputs[0])]
+
     def _to_sound(self, path: Path, scorers: list[Scorer], heard: Heard) -> list[list[ModelStage]]:
         assert self.chain
-        runs, rate = [Run(self.chain, b) for b in self.backends], self.chain.frontend.rate
+        runs, rate = [Run(self.chain, r) for r in self.runners], self.chain.frontend.rate
 
         def timed() -> Iterator[Array]:
             count = 0
@@ -78,13 +101,13 @@ class Listener:
 
         for block in until_error(self.chain.padded(timed(), heard.notes), heard.errors):
             for run, scorer in zip(runs, scorers, strict=True):
-                _scores(scorer, run.outputs(block))
+                self._scores(scorer, run.outputs(block))
         return [run.stages for run in runs]
 
     def _to_tensors(
         self, path: Path, scorers: list[Scorer], heard: Heard
     ) -> list[list[ModelStage]]:
-        stages = [ModelStage(runner_of(self.model, b), 1, 1) for b in self.backends]
+        stages = [ModelStage(runner, 1, 1) for runner in self.runners]
         tensors = self.model.inputs
 
         def chunks() -> Iterator[tuple[slice, list[Array]]]:
@@ -94,7 +117,7 @@ class Listener:
 
         for _, inputs in until_error(chunks(), heard.errors):
             for stage, scorer in zip(stages, scorers, strict=True):
-                scorer.add(stage.run(inputs)[0])
+                self._scores(scorer, [stage.run(inputs)])
         return [[stage] for stage in stages]
 
     def excerpt(self, item: tuple[Path, Clip, int]) -> Excerpt:
@@ -105,12 +128,12 @@ class Listener:
         first = max(middle - reach, 0)
         wanted = range(first, first + 2 * reach + 1)
         wanted_rows = range(first * chain.hop, wanted[-1] * chain.hop + chain.rows)
-        runs, scorers = [Run(chain, b) for b in self.backends], self._scorers()
+        runs, scorers = [Run(chain, r) for r in self.runners], self._scorers()
         features, scores, row_count = [], [list[Array]() for _ in runs], 0
         for block in chain.sound(path, []):
             for run, scorer, kept in zip(runs, scorers, scores, strict=True):
                 rows, count = run.rows(block), scorer.count
-                for chunk in _scores(scorer, run.model.push(rows)):
+                for chunk in self._scores(scorer, run.model.push(rows)):
                     kept.append(_within(wanted, chunk, count))
                     count += len(chunk)
             features.append(_within(wanted_rows, rows, row_count))
@@ -127,11 +150,10 @@ class Listener:
         # A score is known when the last sample of its invocation has come.
         known = start + chain.samples_per_invocation / rate
         times = _pooled(known + np.arange(len(scores[0])) * chain.seconds_per_hop, _MOST_COLUMNS)
-        names = [task.positive] if task.positive is not None else [clip.label, *clip.predictions]
+        columns = {task.positive: 0} if task.positive is not None else _columns(task, clip)
         traces = [
-            ScoreTrace(position, str(name), _rounded(_pooled(found[:, column], _MOST_COLUMNS)))
-            for name in dict.fromkeys(names)
-            for column in [0 if task.positive is not None else task.classes.index(str(name))]
+            ScoreTrace(position, name, _rounded(_pooled(found[:, column], _MOST_COLUMNS)))
+            for name, column in columns.items()
             for position, found in enumerate(scores)
         ]
         end = start + ((len(features) - 1) * step + chain.frontend.size) / rate
@@ -144,8 +166,10 @@ class Listener:
         )
 
 
-def _scores(scorer: Scorer, chunks: Iterator[list[Array]]) -> list[Array]:
-    return [scorer.add(outputs[0]) for outputs in chunks if len(outputs[0])]
+def _columns(task: Task, clip: Clip) -> dict[str, int]:
+    """The classes worth drawing for a classifier: the right one, and those that were predicted."""
+    names = map(str, (clip.label, *clip.predictions))
+    return {name: task.classes.index(name) for name in names if name in task.classes}
 
 
 def _within(wanted: range, chunk: Array, first: int) -> Array:

@@ -99,6 +99,14 @@ class Evaluation:
         return clip.label if self.positive is None else clip.label == self.positive
 
     @property
+    def graded(self) -> tuple[Clip, ...]:
+        """The clips that have a right answer: all, except those whose label is not a class."""
+        if self.positive is not None:
+            return self.clips
+        classes = set(self.classes)
+        return tuple(clip for clip in self.clips if clip.label in classes)
+
+    @property
     def disagreements(self) -> tuple[Clip, ...]:
         """The clips on which the backends decide differently."""
         return tuple(clip for clip in self.clips if len(set(clip.predictions)) > 1)
@@ -106,14 +114,14 @@ class Evaluation:
     @property
     def mistakes(self) -> tuple[Clip, ...]:
         """The clips on which all backends make the same wrong decision."""
-        agreed = (clip for clip in self.clips if len(set(clip.predictions)) == 1)
+        agreed = (clip for clip in self.graded if len(set(clip.predictions)) == 1)
         return tuple(clip for clip in agreed if clip.predictions[0] != self.expected(clip))
 
     @property
-    def accuracy(self) -> tuple[float, ...]:
-        """The share of clips that are decided rightly."""
-        right = ([p == self.expected(clip) for p in clip.predictions] for clip in self.clips)
-        return tuple(sum(column) / len(column) for column in zip(*right, strict=True))
+    def accuracy(self) -> tuple[float, ...] | None:
+        """The share of the graded clips that are decided rightly, if there are any."""
+        right = ([p == self.expected(clip) for p in clip.predictions] for clip in self.graded)
+        return tuple(sum(column) / len(column) for column in zip(*right, strict=True)) or None
 
     @property
     def confusion(self) -> tuple[list[list[int]], ...] | None:
@@ -122,7 +130,7 @@ class Evaluation:
             return None
         number: dict[str | bool, int] = {name: k for k, name in enumerate(self.classes)}
         matrices = tuple([[0] * len(number) for _ in number] for _ in self.backends)
-        for clip in self.clips:
+        for clip in self.graded:
             for matrix, prediction in zip(matrices, clip.predictions, strict=True):
                 matrix[number[clip.label]][number[prediction]] += 1
         return matrices
@@ -202,7 +210,7 @@ def _is_consistent(found: Evaluation) -> bool:
     if not (clips and count and all(len(part) == count for part in per_backend)):
         return False
     if found.positive is None:
-        is_whole = {name for c in clips for name in (c.label, *c.predictions)} <= {*found.classes}
+        is_whole = {name for clip in clips for name in clip.predictions} <= {*found.classes}
     else:
         is_whole = found.misses is not None and 0 in (point.threshold for point in found.curve)
     counts = (n for point in found.curve for n in (*point.misses, *point.false_accepts))

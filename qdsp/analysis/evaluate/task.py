@@ -1,4 +1,4 @@
-"""What a model is asked to decide, and how its outputs over a clip become that decision."""
+"""What a model is asked to decide, and which class each label names."""
 
 import math
 import re
@@ -15,12 +15,9 @@ from qdsp.errors import QdspTypeError, QdspValueError, require
 from qdsp.tensor import Array, Tensor
 from qdsp.text import counted
 
+NAME_THE_CLASSES = "name the model's outputs, in order, with classes (--classes)"
 _DEFAULT_THRESHOLD = 0.5
 _CURVE_POINTS = 100
-# Infinite outputs count as this, so that sums stay finite.
-_LARGEST_OUTPUT = 1e38
-# A detector that fires again within this time of a score above the threshold has fired once.
-_REST_SECONDS = 1.0
 _NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0*)?")
 
 
@@ -43,15 +40,11 @@ class Task:
         return np.union1d(np.arange(_CURVE_POINTS) / _CURVE_POINTS, [self.threshold or 0])
 
     def label(self, given: str) -> str:
-        """A clip's label as the task spells it."""
+        """A clip's label as the task spells it. One that names no class stays as it is."""
         if self.positive is not None and _key(given) == _key(self.positive):
             return self.positive
         number = _class_number(given, self.classes)
-        if number is not None:
-            return self.classes[number]
-        if self.positive is None:
-            raise _unknown_class(f"a clip has the label {given!r}", self.classes)
-        return given
+        return given if number is None else self.classes[number]
 
 
 def task_for(
@@ -70,11 +63,18 @@ def task_for(
     labels = list(dict.fromkeys(labels))
     if positive is None and output.size > 1:
         require(threshold is None, "threshold is for a detector; also give positive (--positive)")
+        require(
+            classes is None or any(_class_number(label, names) is not None for label in labels),
+            f"the labels are {listed(labels)}, and none is among the classes {listed(names)}; "
+            "spell them alike",
+        )
         return Task(names, zero, divisor)
     positive = _positive(positive, manifest, labels)
     column = 0 if output.size == 1 else _class_number(positive, names)
     if column is None:
-        raise _unknown_class(f"positive is {positive!r}", names)
+        raise QdspValueError(
+            f"positive is {positive!r}, and the classes are {listed(names)}; {NAME_THE_CLASSES}"
+        )
     if threshold is None:
         threshold = manifest.threshold if manifest else _DEFAULT_THRESHOLD
     if not isinstance(threshold, Real) or isinstance(threshold, bool):
@@ -84,11 +84,8 @@ def task_for(
         positive = names[column]
     else:
         # Sound without the word is a fair test, but a misspelled label is not.
-        known = [
-            *labels,
-            *names[: classes is not None],
-            *([manifest.wake_word] if manifest else []),
-        ]
+        known = [*labels, *(() if classes is None else names)]
+        known += [manifest.wake_word] if manifest else []
         require(
             _key(positive) in map(_key, known),
             f"positive is {positive!r}, and the labels are {listed(labels)}; give one of them or, "
@@ -142,69 +139,5 @@ def _key(label: str) -> str:
     return re.sub(r"[\s_]+", " ", plain).strip().removesuffix(".")
 
 
-def _unknown_class(what: str, classes: tuple[str, ...]) -> QdspValueError:
-    return QdspValueError(
-        f"{what}, and the classes are {listed(classes)}; name the model's outputs, in order, with "
-        "classes (--classes)"
-    )
-
-
 def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
-
-
-class Scorer:
-    """Follows one backend's outputs through one clip, in chunks, and keeps only totals."""
-
-    def __init__(self, task: Task, seconds_per_hop: float) -> None:
-        self._task, self.count = task, 0
-        self.peak, self.peak_at = -math.inf, 0
-        self._sums = np.zeros(len(task.classes))
-        # As on a device, the average starts from scores of 0.
-        self._recent = np.zeros(task.window - 1)
-        self._earlier = np.full(math.ceil(_REST_SECONDS / seconds_per_hop), -math.inf)
-        self._thresholds = task.thresholds
-        # How often the detector has fired, at each of the task's thresholds.
-        self.firings = np.zeros(len(self._thresholds), np.int64)
-
-    def add(self, outputs: Array) -> Array:
-        """The scores as [invocation, class]. A detector has one, a moving average."""
-        task = self._task
-        values = np.nan_to_num(outputs.reshape(len(outputs), -1).astype(float))
-        values = values.clip(-_LARGEST_OUTPUT, _LARGEST_OUTPUT) - task.zero
-        if task.positive is None:
-            self._sums += values.sum(axis=0)
-            scores = values / task.divisor
-        else:
-            joined = np.concatenate([self._recent, values[:, task.column]])
-            sums = np.convolve(joined, np.ones(task.window), "valid")
-            self._recent, scores = (
-                joined[len(values) :],
-                sums[:, None] / (task.divisor * task.window),
-            )
-            self._count_firings(scores[:, 0])
-        highest = scores.max(axis=1)
-        if highest.max() > self.peak:
-            self.peak, self.peak_at = float(highest.max()), self.count + int(highest.argmax())
-        self.count += len(values)
-        return scores
-
-    def decision(self) -> tuple[str | bool, float]:
-        """Whether it fired and its highest score, or the class of the best mean score and that."""
-        task = self._task
-        if task.threshold is not None:
-            return self.peak > task.threshold, self.peak
-        best = int(self._sums.argmax())
-        return task.classes[best], float(self._sums[best] / self.count / task.divisor)
-
-    def _count_firings(self, scores: Array) -> None:
-        """A score fires at the thresholds below it that no score of the last second exceeded."""
-        joined, rest = np.concatenate([self._earlier, scores]), len(self._earlier)
-        self._earlier, before, span = joined[len(scores) :], joined[:-1], 1
-        while span < rest:
-            stride = min(span, rest - span)
-            before, span = np.maximum(before[:-stride], before[stride:]), span + stride
-        rises, size = scores > before, len(self._thresholds) + 1
-        first, last = (np.searchsorted(self._thresholds, ends[rises]) for ends in (before, scores))
-        changes = np.bincount(first, minlength=size) - np.bincount(last, minlength=size)
-        self.firings += changes.cumsum()[:-1]
