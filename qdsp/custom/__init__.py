@@ -147,7 +147,10 @@ class BoundKernel:
             try:
                 given = kernel._signature.bind(*args, **kwargs)
             except TypeError as error:
-                raise QdspTypeError(f"{kernel.__name__}{kernel.__signature__}: {error}") from None
+                raise QdspTypeError(
+                    f"{kernel.__name__}{kernel.__signature__}: {error}; the function's first "
+                    "parameter is not among these, since qdsp passes dsp there"
+                ) from None
             # Numba finds no default for a parameter that comes before a keyword-only one.
             given.apply_defaults()
             args, kwargs = given.args, given.kwargs

@@ -39,6 +39,10 @@ _EXECUTORCH: dict[str, tuple[tuple[Any, ...], dict[str, Any]]] = {
     "quantized_conv1d_nlc": ((_ones(1, 8, 8), _ones(8, 3, 8)), _REAL),
     "quantized_conv2d_nchw": ((_ones(1, 8, 8, 8), _ones(8, 8, 3, 3)), _REAL),
     "quantized_conv2d_nhwc": ((_ones(1, 8, 8, 8), _ones(8, 3, 3, 8)), _REAL),
+    "quantized_depthwise_conv1d_ncl": ((_ones(1, 8, 8), _ones(8, 1, 3)), _REAL | {"groups": 8}),
+    "quantized_depthwise_conv1d_nlc": ((_ones(1, 8, 8), _ones(8, 3, 1)), _REAL | {"groups": 8}),
+    **dict.fromkeys(("quantized_add", "quantized_mul"), ((*[_ones(8), 0.25, 0] * 2, 0.25, 0), {})),
+    "requantize": ((_ones(8), 0.25, 0, 0.5, 0), {}),
     "quantized_relu": ((_ones(8), -128, -128, 2**30, 0), {}),
     "quantize_per_tensor": ((np.ones(8, np.float32), 0.25), {}),
 }
@@ -46,12 +50,17 @@ _EXECUTORCH: dict[str, tuple[tuple[Any, ...], dict[str, Any]]] = {
 # These fill whole vectors, since a runtime's scalar code for the rest may round differently.
 _ROWS, _FLOATS, _IMAGE = _tensor((64, 64)), _tensor((64, 64), np.float32), _tensor((1, 8, 8, 64))
 _FILTER, _BIAS = _tensor((64, 3, 3, 64), constant=True), _tensor((64,), np.int32, constant=True)
+_WEIGHTS, _STATE = (
+    _tensor((64, 64), constant=True),
+    replace(_tensor((64, 64), np.int16), is_state=True),
+)
 # The arguments and the output of a layer.
 _TFLITE: dict[str, tuple[tuple[Any, ...], Tensor]] = {
-    "FULLY_CONNECTED": ((_ROWS, _tensor((64, 64), constant=True), _BIAS), _ROWS),
+    "FULLY_CONNECTED": ((_ROWS, _WEIGHTS, _BIAS), _ROWS),
     "CONV_2D": ((_IMAGE, _FILTER, _BIAS), _IMAGE),
     "DEPTHWISE_CONV_2D": ((_IMAGE, _tensor((1, 3, 3, 64), constant=True), _BIAS), _IMAGE),
     "TRANSPOSE_CONV": ((_tensor((4,), np.int32, constant=True), _FILTER, _IMAGE, _BIAS), _IMAGE),
+    "SVDF": ((_ROWS, _WEIGHTS, _tensor((64, 1), np.int16, constant=True), _BIAS, _STATE), _ROWS),
     "BATCH_MATMUL": ((_ROWS, _ROWS), _ROWS),
     "MEAN": ((_IMAGE, (1, 2)), _tensor((1, 64))),
     **dict.fromkeys(("ADD", "SUB", "MUL"), ((_ROWS, _ROWS), _ROWS)),
@@ -71,6 +80,7 @@ _OPTIONS: dict[Any, Any] = {
 def checked_operator(like: Any) -> str:
     """The name of an operator whose rules can be borrowed, given as that or as its function."""
     name = like if isinstance(like, str) else getattr(like, "__name__", None)
+    name = "quantized_linear" if name == "quantized_linear_per_tensor" else name
     if name not in _EXECUTORCH and name not in _TFLITE:
         known = ", ".join([*_EXECUTORCH, *_TFLITE])
         raise QdspValueError(f"like is {like!r:.80}; give one of {known}")

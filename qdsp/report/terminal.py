@@ -157,5 +157,8 @@ def _evidence(comparison: Comparison) -> Iterator[RenderableType]:
         for evidence, indices in layers.items():
             where = f": {wording.layer_list(indices)}" if len(layers) > 1 else ""
             yield indented(f"{evidence}{where}", 4)
+        if comparison.kind == "operator":
+            notes = (layer.sides[position].note for layer in comparison.layers)
+            yield from (indented(note, 4, "dim") for note in notes if note)
     if disclaimer := wording.disclaimer(comparison):
         yield inert(disclaimer, "dim")

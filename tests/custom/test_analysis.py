@@ -36,6 +36,13 @@ def test_a_kernel_has_the_causes_and_arithmetic_of_the_operator():
     for ours, theirs in zip(found.examples, wanted.examples, strict=True):
         assert [side[1:] for side in ours.steps] == [side[1:] for side in theirs.steps]
     assert "your kernel dense" in found._repr_html_()
+    assert "the rules are borrowed" in str(found)
+
+
+def test_an_overflow_is_not_taken_for_feedback():
+    args = (np.int8([[9]]), np.int8([[1]]), np.int32([2**31 - 5]), 0, 2**30, -24, 0)
+    (example,) = qdsp.compare(dense, *args).examples
+    assert (example.cause, example.note) == ("accumulator_overflow", "")
 
 
 def test_explain_and_the_assertion():

@@ -35,7 +35,8 @@ def worked_kernel(
         results = (Step("result", p.resolution.function, str(plain_number(v))) for p, v in sides)
         return tuple((step,) for step in results), _NO_CALL, ""
     steps = (tuple(_steps(log, p.bound.rules)) for log, p in zip(logs, programs, strict=True))
-    return tuple(steps), _FED_BACK if logs[0].x != logs[1].x else "", _script(programs, logs)
+    first, second = (log.total + log.bias if log.has_sum else log.x for log in logs)
+    return tuple(steps), _FED_BACK if first != second else "", _script(programs, logs)
 
 
 def _call_that_gave(program: KernelProgram, place: Place, value: np.generic) -> Any:
