@@ -26,7 +26,8 @@ def model():
 
 
 def entry_of(model):
-    return runner_of(model, qdsp.get_backend("reference")).direct_entry
+    runner = runner_of(model, qdsp.get_backend("reference"))
+    return runner.entry or runner.make_entry()
 
 
 def test_it_gives_new_arrays_and_leaks_none(model):

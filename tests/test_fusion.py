@@ -8,7 +8,7 @@ from qdsp.model.model import network_of
 from qdsp.planner import weighted_sum
 from qdsp.planner.batching import GROUP, grouped_program
 from tests.builders.micro import Micro
-from tests.builders.networks import Network
+from tests.builders.networks import Network, like
 from tests.builders.tflite import build
 from tests.support import assert_same_bits
 
@@ -101,7 +101,10 @@ def test_a_dense_model_takes_samples_in_groups():
     net = Network()
     x = net.dense(net.signed((1, 300)), 200)
     x = net.join("MUL", net.dense(x, 200), x)
-    ends = [net.dense(x, 3), net.dense(x, 70)]
+    parts = [net.dense(x, outputs) for outputs in (40, 24)]
+    parts[1].scale, parts[1].zero_point = parts[0].scale, parts[0].zero_point
+    joined = net.add("CONCATENATION", parts, like(parts[0], (1, 64)), axis=1)
+    ends = [net.dense(joined, 3), net.dense(x, 70)]
     data = build(*net.ops, outputs=ends)
     network = network_of(qdsp.load(data))
     assert grouped_program(network.plan(qdsp.get_backend("reference"), network.graph.outputs))

@@ -93,12 +93,13 @@ class Model:
         """Run one sample, with one argument per input. Returns one array, or a tuple of them."""
         chosen, (last, runner) = current_backend(backend), self._last_run
         if chosen is last and len(inputs) == 1:
+            entry = runner.entry or runner.make_entry()
             if runner.carries_state:
                 with self._state_lock:
                     state = self._states.get(runner.configuration)
-                    result = state and runner.direct_entry(inputs[0], state[0])
+                    result = state and entry(inputs[0], state[0])
             else:
-                result = runner.direct_entry(inputs[0])
+                result = entry(inputs[0])
             if result is not None:
                 if runner.executable.warnings:
                     runner.executable.report(None)

@@ -1,7 +1,6 @@
 """Runs a network on a batch, a chunk at a time, so that memory stays flat."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,20 +33,20 @@ class Runner:
         self.carries_state = network.state.carried
         self._plan = network.plan(backend, outputs)
         self.executable = self._plan.executable()
+        # These two are made when they are first needed, since each takes time to compile.
+        self.entry: Callable[..., Array | None] | None = None
+        self._grouped: list[Program | None] = []
 
-    @cached_property
-    def _grouped(self) -> Program | None:
-        return grouped_program(self._plan)
-
-    @cached_property
-    def direct_entry(self) -> Callable[..., Array | None]:
+    def make_entry(self) -> Callable[..., Array | None]:
         """The quickest way to run one sample. It gives None where the general way must be taken."""
         inputs, state = self.network.graph.inputs, self.network.state.fresh()
         # A warning may be raised as an error, and the state must then stay as it was.
         if len(inputs) != 1 or len(self.outputs) != 1 or (state and self.executable.warnings):
-            return declined
-        state_bytes = sum(block.nbytes for block in state)
-        return direct_entry(self.executable.program, inputs[0], self.outputs[0], state_bytes)
+            self.entry = declined
+        else:
+            size = sum(block.nbytes for block in state)
+            self.entry = direct_entry(self.executable.program, inputs[0], self.outputs[0], size)
+        return self.entry
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, (self.network, self.backend, self.outputs)
@@ -59,8 +58,10 @@ class Runner:
         count = rows.stop - rows.start
         results = [np.empty((count, *t.shape), t.dtype) for t in self.outputs]
         arrays, groups, first = [*inputs, *results, *state], count // GROUP, None
-        if groups and self._grouped:
-            first = self._grouped.run(arrays, groups)
+        if groups and not self._grouped:
+            self._grouped = [grouped_program(self._plan)]
+        if groups and (grouped := self._grouped[0]):
+            first = grouped.run(arrays, groups)
             self.executable.occurred(first)
             arrays, count = [array[groups * GROUP :] for array in arrays], count % GROUP
         counters = self.executable.program.run(arrays, count)

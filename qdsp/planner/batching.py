@@ -36,7 +36,7 @@ def grouped_program(plan: Plan) -> Program | None:
     strides = dict(enumerate(plan.strides, FIRST_ARRAY)) | {COUNTERS: 0}
     merged = []
     for call in calls:
-        merged.append(_is_one_row(call) and _may_overrun(call["out"], strides))
+        merged.append(_is_one_row(call) and _may_overrun(call, strides))
         for buffer in buffers_in(call.args):
             if buffer.is_scratch:
                 size = round_up(buffer.end, ALIGNMENT)
@@ -67,10 +67,15 @@ def _is_one_row(call: KernelCall) -> bool:
     return [*buffers_in(call.args)] == [call["x"], call["out"]] and not call["tile"].depthwise
 
 
-def _may_overrun(out: Buffer, strides: dict[int, int]) -> bool:
-    """Whether a row's surplus lanes would land only on what is written later, if at all."""
-    unused_so_far = out.slot not in strides
-    return out.offset == 0 and (unused_so_far or strides[out.slot] == out.nbytes)
+def _may_overrun(call: KernelCall, strides: dict[int, int]) -> bool:
+    """Whether a row's surplus lanes, which reach the next sample, can destroy nothing there.
+
+    So far `strides` has only the scratch that earlier calls use.
+    """
+    out = call["out"]
+    if out.is_scratch:
+        return out.slot not in strides
+    return bool(out.nbytes == strides[out.slot] and not call["targets"].any())
 
 
 def _all_rows(call: KernelCall, strides: dict[int, int]) -> KernelCall:

@@ -56,30 +56,35 @@ def plan_convolve(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: 
 
 
 def _plan_tiles(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: Buffer) -> None:
+    """Choose a tile, lay out weights and tables for it, and call the kernel block by block.
+
+    A stage that cannot run in registers follows each block as a call of its own.
+    """
     x_encoding, weight_encoding, depth = encodings(conv, dtype)
     tile, pixels = choose_tile(conv, dtype, depth, plan.fusing)
     row_size, wide = pixels * conv.outputs, _side_by_side(conv, pixels)
     # The output channel of each lane, in every column of tiles.
     outputs = (np.arange(0, row_size, tile.columns)[:, None] + tile.channels).ravel() % conv.outputs
 
-    # Weights and tables are made once, here. A run is a stretch of taps that is cut into groups.
     run = _run_length(wide, tile)
     weights = pack_weights(plan, wide, weight_encoding, tile, run)
     starts = column_terms(plan, conv, x_encoding, outputs, dtype)
-    exact = not tile.depthwise and run % depth == 0
-    patches = pad(plan, conv.x, wide.window, *x_encoding, overread=not exact)
+    reads_past = tile.depthwise or run % depth > 0
+    in_place = isinstance(conv.x, Buffer) and conv.x.overlaps(out)
+    patches = pad(plan, conv.x, wide.window, *x_encoding, must_copy=reads_past or in_place)
     windows, targets = _tile_rows(conv, patches.rows, pixels)
     runs, taps = _taps(wide, patches.taps, run, tile)
     steps = weights.size // (outputs.size * depth)
 
     fused = not stage or (plan.fusing and all(isinstance(step, _FUSIBLE) for step in stage))
-    narrowing = (fused and narrowing_of(stage, out.dtype)) or ()
-    in_registers = _by_lane(stage[:-1] if narrowing else stage if fused else (), outputs)
-    out, pipeline = out.view(np.uint8) if narrowing else out, spread(stage)
+    narrowing: Any = ()
+    in_registers, afterwards = (stage, spread(())) if fused else ((), spread(stage))
+    if packing := narrowing_of(in_registers, out.dtype):
+        in_registers, narrowing, out = in_registers[:-1], packing, out.view(np.uint8)
+    in_registers = _by_lane(in_registers, outputs)
 
-    row_bytes = (
-        row_size * (out.dtype if fused else dtype).itemsize + patches.x.nbytes // windows.size
-    )
+    result_size = (out.dtype if fused else dtype).itemsize
+    row_bytes = row_size * result_size + patches.x.nbytes // windows.size
     done = 0
     for block in blocks(windows.size, row_bytes, tile.rows):
         reads, writes = whole_tiles(windows[block], tile), whole_tiles(targets[block], tile)
@@ -91,11 +96,10 @@ def _plan_tiles(plan: Plan, conv: Convolution, dtype: Any, stage: Stage, out: Bu
         result = out[first:] if fused else plan.scratch((end - first,), dtype)
         products = (patches.x, reads, taps, steps, weights, starts, row_terms)
         finish = (in_registers, narrowing, writes - first, result)
-        plan.call(
-            convolve, tile, *products, *finish, work=reads.size * weights.size // tile.columns
-        )
+        work = reads.size * weights.size // tile.columns
+        plan.call(convolve, tile, *products, *finish, work=work)
         if not fused:
-            plan.map(result[done - first :], pipeline, out[done:end])
+            plan.map(result[done - first :], afterwards, out[done:end])
         done = end
 
 
@@ -144,7 +148,7 @@ def _tile_rows(conv: Convolution, windows: Array, pixels: int) -> tuple[Array, A
 
 
 def _run_length(conv: Convolution, tile: Tile) -> int:
-    """How many taps in a row can be cut into groups: those that are neighbours in the input."""
+    """The length of a run: taps that are cut into groups together, as neighbours in the input."""
     if tile.depthwise or tile.depth == 1:
         return max(conv.depth, 1)
     return max(conv.x.shape[3] * (conv.window.kernel[1] if conv.window.dilation[1] == 1 else 1), 1)

@@ -44,30 +44,21 @@ def faster_stage(stage: Stage, conv: Convolution) -> Stage:
             shift, nudge = count.values - 1, 0
         case _:
             return stage
-    ends = low, high, zero_point = last.low, last.high, last.zero_point
-    if nudge not in (0, TIES_UP):
+    low, high, zero_point = last.low, last.high, last.zero_point
+    fits_8_bits = max(abs(low + zero_point), abs(high + zero_point), abs(zero_point)) < 256
+    if nudge not in (0, TIES_UP) or not fits_8_bits or multiplier.values.min() < 0:
         return stage
     # With no right shift, double rounding rounds once.
     nudge = np.where(shift > 30, nudge, 0)
     factor, shift, nudge = np.broadcast_arrays(multiplier.values.astype(np.int64), shift, nudge)
-    if (
-        max(abs(low + zero_point), abs(high + zero_point), abs(zero_point)) > 255
-        or factor.min() < 0
-    ):
-        return stage
-    if (
-        ISA.is_avx512
-        and shift.min() >= 30
-        and _suits_floats(factor / 2.0**shift, nudge / 2.0**shift, conv)
-    ):
+    unit, finish = np.ldexp(1.0, -shift.astype(np.int32)), RoundAndNarrow(low, high, zero_point)
+    if ISA.is_avx512 and shift.min() >= 30 and _suits_floats(factor * unit, nudge * unit, conv):
         parts = (factor >> LOW_BITS << LOW_BITS, factor % 2**LOW_BITS, nudge)
-        first: Any = ScaleInFloats(*(PerChannel(part / 2.0**shift, np.float32) for part in parts))
-    elif shift.min() >= 32 and np.ptp(nudge) == 0 and (low >= 0 or not nudge.any()):
+        return ScaleInFloats(*(PerChannel(part * unit, np.float32) for part in parts)), finish
+    if shift.min() >= 32 and np.ptp(nudge) == 0 and (low >= 0 or not nudge.any()):
         fields = (PerChannel(factor, np.int32), PerChannel(shift - 32, np.int32))
-        first = ScaleTiesUp(*fields, int(nudge[0]))
-    else:
-        return stage
-    return first, RoundAndNarrow(*ends)
+        return ScaleTiesUp(*fields, int(nudge[0])), finish
+    return stage
 
 
 def _suits_floats(gain: Array, nudge: Array, conv: Convolution) -> bool:

@@ -82,12 +82,12 @@ def pad(
     dtype: Any,
     offset: Any,
     fill: Any,
-    overread: bool = True,
+    must_copy: bool = True,
 ) -> Patches:
     """Copy x[batch, height, width, channel] + offset, as `dtype`, amid padding of `fill`.
 
-    With `overread`, a line of room follows, for kernels that read whole vectors. Without, an image
-    that needs no change is not copied.
+    A line of room follows the copy, for kernels that read whole vectors. Without `must_copy`, an
+    image that needs no change is used as it is.
     """
     batch, height, width, channels = x.shape
     tall, wide = window.padded(0, height), window.padded(1, width)
@@ -98,7 +98,7 @@ def pad(
     if (tall, wide) == (height, width):
         starts, length = np.zeros(1, np.int64), x.size
     padded = x
-    if overread or offset or x.dtype != dtype or (tall, wide) != (height, width):
+    if must_copy or offset or x.dtype != dtype or (tall, wide) != (height, width):
         padded = plan.scratch((batch * tall * line + LINE,), dtype)
         place_rows(plan, x, starts.ravel(), length, offset, fill, padded[:-LINE])
 
