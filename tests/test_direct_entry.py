@@ -80,3 +80,18 @@ def test_state_is_shared_with_batches_and_reset():
         middle = model.run_batch(xs[third : third + 2])
         late = [model.run(x) for x in xs[third + 2 :]]
         assert_same_bits(np.stack([*early, *middle, *late]), expected)
+
+
+def test_standing_warnings_follow_the_filters():
+    net = Network()
+    net.convolve(net.convolve(net.signed((1, 4, 4, 8)), 8, stride=(2, 2)), 8, stride=(2, 2))
+    model, x = qdsp.load(build(*net.ops)), np.zeros((1, 4, 4, 8), np.int8)
+    for action, count in (("default", 2), ("ignore", 0), ("always", 6), ("default", 2)):
+        with warnings.catch_warnings(record=True, action=action) as shown:
+            for _ in range(3):
+                model.run(x, backend="hifi")
+        assert [warning.filename for warning in shown] == [__file__] * count
+    with warnings.catch_warnings(record=True, action="always") as shown:
+        warnings.filterwarnings("ignore", "layer 0")
+        model.run(x, backend="hifi")
+    assert [str(warning.message)[:7] for warning in shown] == ["layer 1"]

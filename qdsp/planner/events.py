@@ -3,9 +3,11 @@
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import repeat
+from types import FrameType
+from typing import Any, Literal
 
 from qdsp.errors import DeviceWarning, OverflowWarning, QdspIndexError, QdspValueError, QdspWarning
 from qdsp.native.program import Program
@@ -96,14 +98,17 @@ class Executable:
         return counts
 
     def report(self, counters: list[int] | None) -> None:
-        level = _caller_level()
-        if not counters:
-            # The common case, in which counting would take longer than a small model's run.
-            for sentence in self.warnings:
-                warnings.warn(sentence, DeviceWarning, level)
+        """A few calls of `warnings.warn` take as long as a small model, so idle ones are spared."""
+        if not counters and _ignores(DeviceWarning):
             return
-        for message, category in self.messages(counters):
-            warnings.warn(message, category, level)
+        caller, level = _caller()
+        shown: Container[Any] = ()
+        standing = zip(self.warnings, repeat(DeviceWarning))
+        for message, category in self.messages(counters) if counters else standing:
+            if (message, category, caller.f_lineno) not in shown:
+                warnings.warn(message, category, level)
+                # Python's record of what it will not show again, which that call has refreshed.
+                shown = caller.f_globals.get("__warningregistry__", ())
 
     def messages(self, counters: list[int] | None) -> Iterator[tuple[str, type[QdspWarning]]]:
         return self.describe(self.occurred(counters))
@@ -129,12 +134,20 @@ def add_counters(total: list[int] | None, more: list[int] | None) -> list[int] |
 
 def warn(message: str, category: type[QdspWarning]) -> None:
     """Warn at the first caller outside qdsp."""
-    warnings.warn(message, category, _caller_level())
+    warnings.warn(message, category, _caller()[1])
 
 
-def _caller_level() -> int:
-    """The stack level of the first frame outside qdsp, as counted from this function's caller."""
+def _ignores(category: type[Warning]) -> bool:
+    """Whether the first of the warning filters drops all of that category."""
+    if not warnings.filters or getattr(sys.flags, "context_aware_warnings", False):
+        return False
+    action, message, kind, module, line = warnings.filters[0]
+    return action == "ignore" and not (message or module or line) and issubclass(category, kind)
+
+
+def _caller() -> tuple[FrameType, int]:
+    """The first frame outside qdsp, and its stack level as counted from this function's caller."""
     frame, level = sys._getframe(1), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "qdsp":
         frame, level = frame.f_back, level + 1
-    return level
+    return frame, level
