@@ -49,6 +49,16 @@ def trigonometry(x: Tensor, y: Tensor) -> Inputs:
     return x.sin(), (x * 100).cos(), torch.atan2(x, y), positive.log10(), positive.log2()
 
 
+def selection(x: Tensor, y: Tensor) -> Inputs:
+    index, gains = (x.abs() * 9).long() % 3, torch.tensor([0.5, -2, 3])
+    return (
+        *(x.erf(), x.expm1(), x.atan(), x.sqrt().isnan()),
+        *(x.gather(1, index), x.gather(-1, index[:1, :2]), *x.topk(3), *x.topk(2, 1, False)),
+        *(x.prod(1), x.prod(-1, keepdim=True), y.prod(), (index + 1).prod(0)),
+        *(nn.functional.instance_norm(x), nn.functional.instance_norm(x, None, None, gains, gains)),
+    )
+
+
 def scattering(x: Tensor, y: Tensor) -> Inputs:
     assigned, copied, put = x.clone(), x * 2, x.clone()
     assigned[:, 1:2] = y
@@ -129,6 +139,7 @@ def main(names: list[str]) -> None:
         "rounded_division": lambda name: record(name, Function(rounded_division), pair()),
         "exact_elementwise": lambda name: record(name, Function(exact_elementwise), pair()),
         "trigonometry": lambda name: record(name, Function(trigonometry), pair()),
+        "selection": lambda name: record(name, Function(selection), pair()),
         "scattering": lambda name: record(name, Function(scattering), pair()),
         "per_channel": lambda name: record(name, Function(per_channel), floats((2, 3, 5))),
         "branches": lambda name: record(

@@ -15,7 +15,7 @@ from qdsp.simd.jit import INLINE
 from qdsp.simd.math import c_erf, c_exp, c_expm1, c_log, c_log1p, c_pow, c_tanh, libm_function
 from qdsp.simd.vector import Vec, cast, copysign, exp, floor, sqrt, where
 
-c_sin, c_cos, c_atan2 = map(libm_function, ("sin", "cos", "atan2"))
+c_sin, c_cos, c_atan, c_atan2 = map(libm_function, ("sin", "cos", "atan", "atan2"))
 c_log2, c_log10 = map(libm_function, ("log2", "log10"))
 c_ceil, c_rint, c_trunc = map(libm_function, ("ceil", "rint", "trunc"))
 
@@ -24,6 +24,18 @@ c_ceil, c_rint, c_trunc = map(libm_function, ("ceil", "rint", "trunc"))
 class Exp(NamedTuple):
     def apply(self, x: Vec, _at: Position) -> Vec:
         return c_exp((x,))
+
+
+@step
+class ExpMinusOne(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return c_expm1((x,))
+
+
+@step
+class Erf(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return c_erf((x,))
 
 
 @step
@@ -60,6 +72,12 @@ class Sin(NamedTuple):
 class Cos(NamedTuple):
     def apply(self, x: Vec, _at: Position) -> Vec:
         return c_cos((x,))
+
+
+@step
+class Atan(NamedTuple):
+    def apply(self, x: Vec, _at: Position) -> Vec:
+        return c_atan((x,))
 
 
 @step

@@ -7,14 +7,15 @@ from qdsp.tensor import Array
 
 
 @njit(**KERNEL)
-def add_index(indices: Array, size: int, fault: Array, positions: Array) -> None:
+def add_index(indices: Array, size: int, least: int, fault: Array, positions: Array) -> None:
     """Extend row-major positions by an axis of `size` items. A negative index counts from its end.
 
-    A bad index counts as 0, so that positions stay valid, and sets `fault` to (1, the index).
+    `least` is 0 or -size. An index outside least..size - 1 counts as 0, so that positions stay
+    valid, and sets `fault` to (1, the index).
     """
     for i in range(positions.size):
         index = indices[i] + size if indices[i] < 0 else indices[i]
-        if not 0 <= index < size:
+        if not least <= indices[i] < size:
             fault[0], fault[1], index = 1, indices[i], 0
         positions[i] = positions[i] * size + index
 

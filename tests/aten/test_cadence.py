@@ -5,10 +5,12 @@ import pytest
 
 import qdsp
 from qdsp.errors import FormatError
+from qdsp.ops.executorch import w8a32
 from tests.aten import cadence_examples
 from tests.aten.cadence_examples import EXAMPLES
 from tests.aten.calls import check, constant, load, noise
-from tests.support import DATA
+from tests.builders.pte import Value
+from tests.support import DATA, assert_same_bits
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -22,6 +24,13 @@ def test_mixed_precision_claims_no_upstream_kernel(name, backend):
     (found,) = cadence_examples.model(name).resolve(backend=backend)
     assert found.evidence == "inferred"
     assert "upstream has no C++" in found.note
+
+
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if "w8a32" in name])
+def test_mixed_precision_runs_on_arrays_too(name):
+    args, expected = EXAMPLES[name]
+    arrays = [arg.data if isinstance(arg, Value) else arg for arg in args]
+    assert_same_bits(getattr(w8a32, name)(*arrays), expected)
 
 
 def test_a_mask_of_floats_marks_what_lies_below_the_threshold():

@@ -14,13 +14,14 @@ RECORDED = sorted(p.stem for p in FOLDER.glob("*.npz") if not p.stem.startswith(
 
 # The outputs that match to the last bit or two only. The recording runtime has tuned kernels in
 # place of some portable ones: they multiply by the reciprocal of a scalar divisor, and sum in
-# another order. It also has its own tanh, cos, atan2, log10, erf, expm1 and log1p.
+# another order. It also has its own tanh, cos, atan, atan2, log10, erf, expm1 and log1p.
 NEARLY = {
     "arithmetic": {7, 21},
     "assorted": {3, 4},
     "curves": {1, 6, 7},
     "encoder": {0},
     "recurrent": {0},
+    "selection": {0, 1, 2},
     "trigonometry": {1, 2, 3},
 }
 NEARLY |= {f"cadence_{name}": outputs for name, outputs in NEARLY.items()}

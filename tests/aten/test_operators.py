@@ -162,6 +162,21 @@ def test_rows_of_a_transposed_convolution(channel_last):
     check("cadence::transposed_im2row", args, rows.reshape(1, 4, 4))
 
 
+def test_gather_takes_no_negative_index():
+    with pytest.raises(IndexError, match=r"-1.*give 0 to 2"):
+        check("gather", (noise(1, 3), 1, np.int64([[-1]]), False), noise(1, 1))
+
+
+def test_top_k_puts_nan_on_top_and_warns_only_of_ties_among_the_chosen():
+    x = np.float32([[1, np.nan, 1, 5], [4, 2, 3, 2]])
+    top = np.float32([[np.nan, 5], [4, 3]]), np.int64([[1, 3], [0, 2]])
+    check("topk", (x, 2, -1, True, True), *top)
+    for k in (1, 2):
+        bottom = np.float32([[1, 1], [2, 2]])[:, :k], np.int64([[0, 2], [1, 3]])[:, :k]
+        with pytest.warns(qdsp.DeviceWarning, match="2 row.s. have a chosen value more than once"):
+            check("topk", (x, k, -1, False, True), *bottom)
+
+
 X, IMAGE = noise(2, 3), noise(1, 2, 4, 4)
 BAD = [
     ("permute_copy", (X, (0, 0)), "name each axis once"),
@@ -174,6 +189,10 @@ BAD = [
     ("index", (X, [None, None, np.int64([0])]), "indexes axis 2"),
     ("index", (X, [X]), "indices has type float32"),
     ("upsample_nearest2d", (X, None, None), r"give \[B, C, H, W\]"),
+    ("gather", (X, 1, np.int64([0]), False), "give 2 axes"),
+    ("gather", (X, 1, np.zeros((3, 1), np.int64), False), "give 0 to 1"),
+    ("topk", (X, 4, 1, True, True), "k is 4"),
+    ("_native_batch_norm_legit", (X, None, None, X, X, True, 0.1, 1e-5), "running statistics"),
     ("cat", (3, 0), "give a list of tensors"),
     ("expand_copy", (X, (4, 3), False), "broadcasts to"),
     ("repeat", (X, (2**30, 2**30)), "the limit is"),

@@ -29,11 +29,14 @@ from qdsp.tensor import Tensor
 
 _CURVES: dict[str, Stage] = {
     "exp": (float_math.Exp(),),
+    "expm1": (float_math.ExpMinusOne(),),
+    "erf": (float_math.Erf(),),
     "log": (float_math.Log(),),
     "log2": (float_math.Log2(),),
     "log10": (float_math.Log10(),),
     "sin": (float_math.Sin(),),
     "cos": (float_math.Cos(),),
+    "atan": (float_math.Atan(),),
     "log1p": (float_math.LogOfOnePlus(),),
     "reciprocal": (float_math.Reciprocal(),),
     "rsqrt": (float_math.SquareRoot(), float_math.Reciprocal()),

@@ -44,12 +44,13 @@ class TensorIndex:
     The input is seen as a table: the indexed axes choose a row, and the other axes lie along it.
     """
 
-    def __init__(self, input: Tensor, indices: Any) -> None:
+    def __init__(self, input: Tensor, indices: Any, negatives: bool = True) -> None:
         items = indices if isinstance(indices, tuple) else ()
         self._indices = {axis: item for axis, item in enumerate(items) if item is not None}
         if {type(item) for item in self._indices.values()} != {Tensor}:
             raise QdspTypeError(f"indices is {indices!r:.80}; give a list of tensors")
         axes, self._sizes = list(self._indices), input.shape
+        self._least = [-size if negatives else 0 for size in input.shape]
         require(
             axes[-1] < input.ndim,
             f"it indexes axis {axes[-1]} of {input.shape}; give fewer indices",
@@ -61,7 +62,7 @@ class TensorIndex:
             size = input.shape[axis]
             require(size or not index.size, f"it indexes the empty axis {axis}; give no indices")
             if index.value is not None:
-                check_range("indices", index.value, -size, size - 1)
+                check_range("indices", index.value, self._least[axis], size - 1)
         self._shape = broadcast_shape(**{f"index {k}": x for k, x in self._indices.items()})
         others = [axis for axis in range(input.ndim) if axis not in axes]
         self._order, self.row_count = axes + others, math.prod(input.shape[k] for k in axes)
@@ -83,18 +84,31 @@ class TensorIndex:
         positions = plan.scratch(self._shape, np.int64)
         layout.fill(plan, positions, 0)
         for axis, index in self._indices.items():
-            size = self._sizes[axis]
-            fault = plan.event("index", f"give {-size} to {size - 1}, for axis {axis}")
+            size, least = self._sizes[axis], self._least[axis]
+            fault = plan.event("index", f"give {least} to {size - 1}, for axis {axis}")
             values = expanded(plan, converted(plan, plan[index], np.int64), self._shape)
-            plan.call(add_index, values, size, fault, positions)
+            plan.call(add_index, values, size, least, fault, positions)
         return positions
 
 
 @operator("aten::index", moves_only=True)
 def _index(input: Data, indices: Any) -> Computation:
     """input[indices]. The exporter also writes reflecting and replicating pads this way."""
-    index = TensorIndex(input, indices)
+    return _indexed(input, TensorIndex(input, indices))
 
+
+@operator("aten::gather", moves_only=True)
+def _gather(input: Data, dim: int, index: Data, sparse_grad: Any) -> Computation:
+    """`index` gives each result's position along `dim`. On the other axes it keeps its own."""
+    check_rank("input", input, "..., N")
+    require(index.ndim == input.ndim, f"index has shape {index.shape}; give {input.ndim} axes")
+    grids = np.indices(index.shape, np.int64, sparse=True)
+    indices = [Tensor(grid.shape, grid.dtype, value=grid) for grid in grids]
+    indices[as_axis("dim", dim, input.ndim)] = index
+    return _indexed(input, TensorIndex(input, tuple(indices), negatives=False))
+
+
+def _indexed(input: Tensor, index: TensorIndex) -> Computation:
     def emit(plan: Plan, out: Buffer) -> None:
         table = layout.rearranged(plan, plan[input], index.as_table)
         table = table.reshape((index.row_count, input.size // index.row_count))

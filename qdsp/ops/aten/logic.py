@@ -78,6 +78,11 @@ _define_logic("or", Or())
 _define_logic("xor", Xor())
 
 
+@operator("aten::isnan")
+def _is_nan(input: Data) -> Computation:
+    return binary(input, _COMPARISONS["ne"], input, _compared_as(input), bool)
+
+
 @operator("aten::logical_not")
 def _logical_not(input: Data) -> Computation:
     return binary(input, _COMPARISONS["eq"], 0, _compared_as(input), bool)

@@ -90,14 +90,19 @@ def _last_axes(input: Tensor, normalized_shape: Ints) -> Ints:
     return axes
 
 
-def _moments(plan: Plan, rows: Operand, eps: float, dtype: Any) -> tuple[Any, Any]:
-    """Each column's mean and deviation, in `dtype` from the sums on."""
+def _moments(plan: Plan, rows: Operand, dtype: Any) -> tuple[Any, Any]:
+    """Each column's mean and variance, in `dtype` from the sums on."""
     mean, mean_square = (
         joined(plan, converted(plan, folded(plan, x, Add(), 0), dtype), Div(), rows.shape[0])
         for x in (rows, joined(plan, rows, Multiply(), rows))
     )
-    variance = joined(plan, mean_square, Subtract(), joined(plan, mean, Multiply(), mean))
-    return mean, mapped(plan, joined(plan, variance, Add(), eps), (SquareRoot(),))
+    return mean, joined(plan, mean_square, Subtract(), joined(plan, mean, Multiply(), mean))
+
+
+def _inverse_deviation(plan: Plan, variance: Operand, eps: float, dtype: Any) -> Any:
+    """Upstream takes this step in float64."""
+    raised = joined(plan, converted(plan, variance, np.float64), Add(), eps)
+    return mapped(plan, raised, (SquareRoot(), Reciprocal()), plan.scratch(raised.shape, dtype))
 
 
 def _with_statistics(input: Tensor, shape: Shape) -> tuple[Tensor, ...]:
@@ -113,7 +118,8 @@ def _layer_norm(
 
     def emit(plan: Plan, out: Buffer, mean_out: Buffer, inverse_out: Buffer) -> None:
         x = working(plan, input)
-        mean, deviation = _moments(plan, as_rows(plan, x, axes), eps, x.dtype)
+        mean, variance = _moments(plan, as_rows(plan, x, axes), x.dtype)
+        deviation = mapped(plan, joined(plan, variance, Add(), eps), (SquareRoot(),))
         centered = joined(plan, x, Subtract(), mean.reshape(mean_out.shape))
         standard = joined(plan, centered, Div(), deviation.reshape(mean_out.shape))
         _affine(plan, standard, weight, bias, normalized_shape, out)
@@ -146,8 +152,8 @@ def _group_norm(
     def emit(plan: Plan, out: Buffer, mean_out: Buffer, inverse_out: Buffer) -> None:
         x, per_group = working(plan, input).reshape((N, group, C // group, HxW)), (N, group, 1, 1)
         # After the two sums, upstream works in float64.
-        mean, deviation = _moments(plan, as_rows(plan, x, (2, 3)), eps, np.float64)
-        inverse = mapped(plan, deviation, (Reciprocal(),)).reshape(per_group)
+        mean, variance = _moments(plan, as_rows(plan, x, (2, 3)), np.float64)
+        inverse = _inverse_deviation(plan, variance, eps, np.float64).reshape(per_group)
         gamma, beta = (
             np.full((), default)
             if tensor is None
@@ -192,18 +198,54 @@ def _batch_norm(
     momentum: float,
     eps: float,
 ) -> Computation:
-    require(input.ndim >= 2, f"input has shape {input.shape}; give [batch, channels, ...]")
     statistics = {"running_mean": running_mean, "running_var": running_var}
-    _check_parameters(input, input.shape[1:2], weight=weight, bias=bias, **statistics)
-    per_channel = (input.shape[1], *[1] * (input.ndim - 2))
+    _check_parameters(input, _channels(input), weight=weight, bias=bias, **statistics)
 
     def emit(plan: Plan, out: Buffer, *empty: Buffer) -> None:
         x = working(plan, input)
-        # Upstream takes this one step in float64.
-        variance = joined(plan, converted(plan, plan[running_var], np.float64), Add(), eps)
-        inverse = plan.scratch(per_channel, x.dtype)
-        mapped(plan, variance, (SquareRoot(), Reciprocal()), inverse)
-        centered = joined(plan, x, Subtract(), working(plan, running_mean).reshape(per_channel))
-        _affine(plan, joined(plan, centered, Multiply(), inverse), weight, bias, per_channel, out)
+        inverse = _inverse_deviation(plan, plan[running_var], eps, x.dtype)
+        _normalize_channels(plan, x, working(plan, running_mean), inverse, weight, bias, out)
 
     return Computation(_with_statistics(input, (0,)), emit)
+
+
+@operator("aten::_native_batch_norm_legit")
+def _instance_norm(
+    input: Data, weight: Tensor | None, bias: Tensor | None, *settings: Any, overload: str
+) -> Computation:
+    """A batch norm by the input's own statistics, which is how an instance norm is exported."""
+    require(
+        overload == "no_stats" and len(settings) == 3 and isinstance(eps := settings[-1], float),
+        "it updates running statistics; call .eval() on the module before the export",
+    )
+    _check_parameters(input, _channels(input), weight=weight, bias=bias)
+
+    def emit(plan: Plan, out: Buffer, mean_out: Buffer, inverse_out: Buffer) -> None:
+        x = working(plan, input)
+        mean, variance = _moments(plan, as_rows(plan, x, (0, *range(2, input.ndim))), x.dtype)
+        inverse = _inverse_deviation(plan, variance, eps, x.dtype)
+        _normalize_channels(plan, x, mean, inverse, weight, bias, out)
+        mapped(plan, mean, (), mean_out)
+        mapped(plan, inverse, (), inverse_out)
+
+    return Computation(_with_statistics(input, _channels(input)), emit)
+
+
+def _channels(input: Tensor) -> Shape:
+    require(input.ndim >= 2, f"input has shape {input.shape}; give [batch, channels, ...]")
+    return input.shape[1:2]
+
+
+def _normalize_channels(
+    plan: Plan,
+    x: Operand,
+    mean: Operand,
+    inverse: Operand,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    out: Buffer,
+) -> None:
+    shape = (x.shape[1], *[1] * (len(x.shape) - 2))
+    centered = joined(plan, x, Subtract(), mean.reshape(shape))
+    standard = joined(plan, centered, Multiply(), inverse.reshape(shape))
+    _affine(plan, standard, weight, bias, shape, out)

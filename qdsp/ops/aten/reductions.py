@@ -11,9 +11,11 @@ from qdsp.arith.steps import Add, Multiply, Subtract
 from qdsp.errors import require
 from qdsp.kernels.reduce import find_maxima
 from qdsp.kernels.scan import cumulative_sum
+from qdsp.kernels.top_k import top_values
 from qdsp.native.arguments import Buffer, Operand
-from qdsp.ops.checks import as_axis, check_type
+from qdsp.ops.checks import as_axis, check_range, check_rank, check_type
 from qdsp.ops.definition import Computation, Data, Ints, Operator, operator
+from qdsp.planner import layout
 from qdsp.planner.expressions import (
     FLOATS,
     NUMBERS,
@@ -28,7 +30,14 @@ from qdsp.planner.expressions import (
     working_type,
 )
 from qdsp.planner.plan import Plan
-from qdsp.tensor import Shape, Tensor
+from qdsp.tensor import Array, Shape, Tensor
+
+# For one sample of topk. It takes about ten seconds.
+_MAX_COMPARISONS = 1 << 33
+_TIED = (
+    "row(s) have a chosen value more than once, so upstream's indices depend on its C++ library; "
+    "qdsp gives the lower index first"
+)
 
 
 def named_axes(input: Tensor, dim: Ints | None) -> Ints:
@@ -78,11 +87,26 @@ def _mean(input: Data, dim: Any, keepdim: Any, dtype: Any, *, overload: str) -> 
 def _sum(
     input: Data, dim: Ints | None, keepdim: bool, dtype: Any, *, output: Tensor
 ) -> Computation:
+    return _total(input, dim, keepdim, output, Add(), 0)
+
+
+@operator("aten::prod")
+def _product(
+    input: Data, dim: Any, keepdim: Any, dtype: Any, *, overload: str, output: Tensor
+) -> Computation:
+    # Only the overload prod.int has a `dim`. The other reduces every axis.
+    require(overload != "int" or type(dim) is int, f"dim is {dim!r:.80}; give an axis")
+    return _total(input, (dim,) if overload == "int" else None, keepdim, output, Multiply(), 1)
+
+
+def _total(
+    input: Tensor, dim: Ints | None, keepdim: Any, output: Tensor, join: Any, start: int
+) -> Computation:
     check_type("input", input, *NUMBERS_OR_BOOL)
     check_type("its output", output, *(FLOATS if input.dtype.kind == "f" else NUMBERS))
 
     def emit(plan: Plan, rows: Operand, out: Buffer) -> None:
-        mapped(plan, folded(plan, rows, Add(), 0, working_type(plan, out.dtype)), (), out)
+        mapped(plan, folded(plan, rows, join, start, working_type(plan, out.dtype)), (), out)
 
     return _reduction(input, dim, keepdim, output.dtype, emit)
 
@@ -163,6 +187,28 @@ def _define_extreme(name: str, of_values: Operator) -> None:
 
 _define_extreme("max", _amax)
 _define_extreme("min", _amin)
+
+
+@operator("aten::topk")
+def _top_k(input: Data, k: int, dim: int, largest: bool, sorted: bool) -> Computation:
+    """The results are always in order, and of equal values the first comes first."""
+    check_type("input", input, *NUMBERS)
+    check_rank("input", input, "..., N")
+    axis = as_axis("dim", dim, input.ndim)
+    check_range("k", k, 1, min(input.shape[axis], _MAX_COMPARISONS // max(input.size, 1)))
+    shape = (*input.shape[:axis], k, *input.shape[axis + 1 :])
+
+    def swapped(array: Array) -> Array:
+        return array.swapaxes(axis, -1)
+
+    def emit(plan: Plan, *outs: Buffer) -> None:
+        x = layout.rearranged(plan, plan[input], swapped)
+        found = [plan.scratch((*x.shape[:-1], k), out.dtype) for out in outs]
+        plan.call(top_values, x, x.shape[-1], k, largest, plan.event("domain", _TIED), *found)
+        for part, out in zip(found, outs, strict=True):
+            layout.copy(plan, part, out, swapped)
+
+    return Computation((result(shape, input.dtype), result(shape, np.int64)), emit)
 
 
 @operator("aten::cumsum")
