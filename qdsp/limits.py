@@ -6,7 +6,7 @@ MAX_TENSOR_BYTES = 1 << 29
 MAX_COMPUTED_BYTES = 1 << 31
 MAX_RANK = 8
 MAX_LAYERS = 20_000
-# Time steps of an LSTM, or matrices of a batched product: each is planned on its own.
+# Matrices of a batched product, or rows of an FFT: each is planned on its own.
 MAX_UNROLLED = 8192
 # Of one WHILE, each time that it is reached.
 MAX_ITERATIONS = 1_000_000

@@ -4,81 +4,89 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from qdsp.analysis.compare import compare
-from qdsp.analysis.compare.results import Comparison, Difference
-from qdsp.cli.messages import say
-from qdsp.demo import CREDIT, MODEL, SAMPLES
-from qdsp.files import write_text
-from qdsp.formats.load import load
+import qdsp
+from qdsp import demo
+from qdsp.analysis.evaluate import evaluate
+from qdsp.analysis.evaluate.results import Evaluation
+from qdsp.analysis.identify import identify
+from qdsp.audio.pipeline import AudioPipeline
+from qdsp.demo.files import DEVICE, FRONTEND
+from qdsp.demo.sounds import CLASSES
+from qdsp.files import as_path
+from qdsp.model.model import Model
 from qdsp.native import cache
-from qdsp.report.html import render_page
 from qdsp.report.sheet import Section, Sheet
-from qdsp.report.terminal import print_comparison, progress_bar
-from qdsp.tensor_files.samples import read_labels, read_samples
-from qdsp.text import printable
+from qdsp.report.terminal import progress_bar
 
-_TARGETS = ("reference", "hifi")
-_PAGE = "demo.html"
+_BACKENDS = ("reference", DEVICE, f"{DEVICE},defects=fixed")
 
 
-def main(_: Namespace) -> int:
-    model = load(MODEL)
-    samples = read_samples(SAMPLES, model.inputs)
-    labels = read_labels(SAMPLES, samples.count)
-    with progress_bar("Running (the first run also compiles)") as progress:
-        comparison = compare(
-            model, *samples.arrays, backends=_TARGETS, labels=labels, progress=progress
-        )
-    _summary(comparison).print()
-    print()
-    print_comparison(comparison)
-    # Double quotes are the only ones that cmd.exe and other shells all take.
-    files = printable(f'"{MODEL}" "{SAMPLES}"')
-    print(f"\nTry the other commands on this model and its samples:\n  qdsp run {files} -b hifi")
-    try:
-        page = _save(render_page(comparison))
-    except OSError as error:
-        say(f"warning: the HTML report was not written: {error}")
-    else:
-        print(f"\nThe full report, with plots and worked arithmetic:\n  {printable(page)}")
+def main(args: Namespace) -> int:
+    with progress_bar("Running (the first run also compiles)"):
+        folder = _written(args.output)
+        pipeline = AudioPipeline(demo.SOUND_MODEL, frontend=FRONTEND)
+        found = evaluate(pipeline, folder / "clips", backends=_BACKENDS, classes=CLASSES)
+        board = identify(pipeline.model, folder / "features.npy", folder / "board.log")
+    changed = sum(clip.predictions[0] != clip.predictions[1] for clip in found.clips)
+    last_line, diagnosis = (folder / "board.log").read_text().splitlines()[-1], board.diagnoses[0]
+    certainty = "confirmed by replay" if diagnosis.confirmed else "suspected"
+    Sheet(
+        f"On the DSP, this sound classifier would decide {changed} of {len(found.clips)} clips "
+        "differently.",
+        is_good=False,
+        subject="It was trained on synthesized sound. Nothing here has run on a DSP.",
+        sections=[
+            _decisions(found),
+            Section("Why", _defects(pipeline.model)),
+            Section(
+                "A simulated board prints still other scores. Why?",
+                [f"{diagnosis.kind}, {certainty}: {diagnosis.message}"],
+                code=last_line,
+            ),
+            # Double quotes are the only ones that cmd.exe and other shells all take.
+            Section(
+                "Try it",
+                ["qdsp identify sounds.tflite features.npy board.log"],
+                code=f'cd "{folder}"',
+            ),
+        ],
+    ).print()
     return 0
 
 
-def _summary(comparison: Comparison) -> Sheet:
-    assert comparison.accuracy is not None
-    headings = ("#", "Layer", "Values", "Differ", "Max steps", "Differ alone", "Max steps")
-    rows = [
-        (str(k.index), k.op, f"{k.local.total:,}", *_figures(k.accumulated), *_figures(k.local))
-        for k in comparison.layers
-    ]
-    legend = "Alone: with both targets fed the same input for that layer."
-    accuracy = [
-        f"{name}: {share:.2%} ({round(share * comparison.samples)} of {comparison.samples})"
-        for name, share in zip(_TARGETS, comparison.accuracy, strict=True)
-    ]
-    return Sheet(
-        f"A small network reads {comparison.samples} held-out handwritten digits, quantized to "
-        "8 bits, with the reference kernels and with a HiFi DSP's arithmetic.",
-        is_good=True,
-        subject=f"Data: {CREDIT}.",
-        sections=[
-            Section("Values that differ", [legend], headings, rows, left=(1,)),
-            Section("Accuracy", accuracy),
-        ],
-    )
-
-
-def _figures(difference: Difference) -> tuple[str, str]:
-    return f"{difference.mismatches:,}", f"{difference.max_steps:,}"
-
-
-def _save(page: str) -> Path:
-    """In qdsp's own cache folder, or failing that in a new temporary one."""
+def _written(chosen: str | None) -> Path:
+    """The demo's files, in the chosen folder, else in the cache or else in a temporary folder."""
+    if chosen is not None:
+        demo.write(chosen)
+        return as_path(chosen)
+    folder = cache.folder() / f"demo-{qdsp.__version__}"
     try:
-        path = cache.folder() / _PAGE
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_text(path, page)
+        # The log is written last.
+        if not (folder / "board.log").is_file():
+            demo.write(folder)
     except OSError:
-        path = Path(tempfile.mkdtemp(prefix="qdsp-")) / _PAGE
-        write_text(path, page)
-    return path
+        demo.write(folder := Path(tempfile.mkdtemp(prefix="qdsp-")))
+    return folder
+
+
+def _decisions(found: Evaluation) -> Section:
+    assert found.confusion
+    rows = [
+        [backend, *(f"{row[k]} of {sum(row)}" for k, row in enumerate(matrix))]
+        for backend, matrix in zip(_BACKENDS, found.confusion, strict=True)
+    ]
+    return Section("Clips that it gets right", headings=("Backend", *CLASSES), rows=rows, left=(0,))
+
+
+def _defects(model: Model) -> list[str]:
+    places: dict[tuple[str, str, str], list[str]] = {}
+    for layer, found in zip(model.layers, model.resolve(backend=DEVICE), strict=True):
+        for defect in found.defects:
+            places.setdefault((layer.op, defect.summary, defect.advice), []).append(
+                str(layer.index)
+            )
+    return [
+        line
+        for (op, summary, advice), layers in places.items()
+        for line in (f"Layers {' and '.join(layers)} ({op}): {summary}.", f"The fix: {advice}.")
+    ]

@@ -42,7 +42,10 @@ def build_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"qdsp {qdsp.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    _command(commands, "demo", "compare both targets on a small network that reads digits")
+    demo = _command(commands, "demo", "find a device defect and a firmware mistake, on sound")
+    demo.add_argument(
+        "-o", "--output", metavar="DIR", help="where to put its files (default: qdsp's cache)"
+    )
     _command(commands, "backends", "list the targets and their options")
     _run(_on_model(commands, "run", "compute a model's outputs"))
     _compare(_on_model(commands, "compare", "show where two backends differ, and why"))

@@ -1,28 +1,17 @@
-"""The demo, and what the command does with no model."""
+"""What the command does with no model."""
 
 import re
 import subprocess
 import sys
 from importlib import metadata
-from pathlib import Path
 
-import numpy as np
 import pytest
 
-import qdsp
 from qdsp.cli.parser import parse
-from qdsp.demo import MODEL, SAMPLES
 
 
 def python(*args):
     return subprocess.run([sys.executable, *args], capture_output=True, text=True, check=True)
-
-
-@pytest.fixture
-def page_folder(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setenv("QDSP_CACHE_DIR", str(folder))
-    return folder
 
 
 def test_version_as_a_module():
@@ -58,35 +47,6 @@ def test_backends_lists_targets_and_options(command):
     out = command("backends").out
     assert {"exact", "hifi", "reference"} <= set(re.findall(r"^(\w+)  ", out, re.MULTILINE))
     assert re.search(r"accumulate +saturate, nnlib, wrap", out)
-
-
-def test_demo_prints_what_plain_runs_give(command, page_folder):
-    before = set(Path().iterdir())
-    out = command("demo").out
-    assert set(Path().iterdir()) == before
-
-    model = qdsp.load(MODEL)
-    with np.load(SAMPLES) as data:
-        xs, labels = data["input_0"], data["labels"]
-    traces = {name: [model.trace(x, backend=name) for x in xs] for name in ("reference", "hifi")}
-    for layer in model.layers:
-        a, b = (np.array([trace[layer.index] for trace in side]) for side in traces.values())
-        steps = np.abs(a - b.astype(int)).max() if a.dtype.kind == "i" else r"\d+"
-        row = rf"^{layer.index} +{layer.op} +{a.size:,} +{np.count_nonzero(a != b)} +{steps} "
-        assert re.search(row, out, re.MULTILINE)
-    for name, side in traces.items():
-        right = sum(trace[-1].argmax() == label for trace, label in zip(side, labels, strict=True))
-        assert f"{name}: {right / len(xs):.2%} ({right} of {len(xs)})" in out
-    assert out.split()[-1] == str(page_folder / "demo.html")
-    assert "double_rounding" in (page_folder / "demo.html").read_text()
-
-
-def test_demo_without_a_cache_folder_writes_its_page_elsewhere(command, page_folder, monkeypatch):
-    (page_folder / "demo.html").mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(page_folder))
-    page = Path(command("demo").out.split()[-1])
-    assert page.parent.parent == page_folder
-    assert "double_rounding" in page.read_text()
 
 
 @pytest.mark.parametrize(
