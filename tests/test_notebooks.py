@@ -1,5 +1,6 @@
 import json
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ def printed(notebook):
 def test_a_notebook_runs_anywhere_and_prints_what_it_shows(path, tmp_path):
     for module in ("ipykernel", "matplotlib", "nbclient"):
         pytest.importorskip(module, reason="needs the extra [notebooks]")
+    if "import torch" in path.read_text(encoding="utf-8") and not find_spec("torch"):
+        pytest.skip("needs torch")
     import nbclient
     import nbformat
 
