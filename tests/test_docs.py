@@ -13,7 +13,9 @@ import numpy as np
 import pytest
 
 import qdsp
-from scripts import operator_table
+import qdsp.demo
+from qdsp.cli import main
+from scripts import api_reference, operator_table
 from tests.support import DATA, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,10 +36,14 @@ def scripts(page):
     return [text for kind, text in blocks(page) if kind == "python"]
 
 
-def stated_outputs(page):
-    """A `text` block right after a Python one is what that prints."""
+def stated_outputs(page, language):
+    """A `text` block right after a block of code is part of what that prints."""
     pairs = itertools.pairwise(blocks(page))
-    return [text for (before, _), (kind, text) in pairs if (before, kind) == ("python", "text")]
+    return [text for (before, _), (kind, text) in pairs if (before, kind) == (language, "text")]
+
+
+def words(text):
+    return " ".join(text.split())
 
 
 @pytest.fixture
@@ -61,15 +67,23 @@ def python(folder, *arguments):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if commands(p) or scripts(p)], ids=lambda p: p.name
 )
-def test_examples_run(page, folder):
+def test_examples_run(page, folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+    if any("sounds.tflite" in text for _, text in blocks(page)):
+        qdsp.demo.write(folder)
+    printed = ""
     for line in commands(page):
-        done = python(folder, "-m", *shlex.split(line, comments=True))
-        assert done.returncode == line.endswith("# exits 1"), f"{line}\n{done.stderr}"
+        status = main(shlex.split(line, comments=True)[1:])
+        out, err = capsys.readouterr()
+        assert status == line.endswith("# exits 1"), f"{line}\n{err}"
+        printed += out
+    for text in stated_outputs(page, "sh"):
+        assert words(text) in words(printed)
     if scripts(page):
         (folder / "example.py").write_text("\n".join(scripts(page)), encoding="utf-8")
         done = python(folder, "example.py")
         assert done.returncode == 0, done.stderr
-        for text in stated_outputs(page):
+        for text in stated_outputs(page, "python"):
             assert text in done.stdout
 
 
@@ -91,3 +105,9 @@ def test_links_lead_to_files(page):
 def test_the_operator_table_is_current():
     current = operator_table.PAGE.read_text(encoding="utf-8") == operator_table.page()
     assert current, "run: python -m scripts.operator_table"
+
+
+@pytest.mark.parametrize("path", api_reference.PAGES, ids=lambda p: p.name)
+def test_the_reference_tables_are_current(path):
+    current = path.read_text(encoding="utf-8") == api_reference.PAGES[path]()
+    assert current, "run: python -m scripts.api_reference"
