@@ -58,6 +58,9 @@ from .ops.executorch.pooling import quantized_max_pool2d_nhwc as quantized_max_p
 from .ops.executorch.quantization import dequantize_per_tensor as dequantize_per_tensor
 from .ops.executorch.quantization import quantize_per_tensor as quantize_per_tensor
 from .ops.executorch.quantization import requantize as requantize
+from .ops.executorch.w8a32 import quantized_w8a32_conv as quantized_w8a32_conv
+from .ops.executorch.w8a32 import quantized_w8a32_gru as quantized_w8a32_gru
+from .ops.executorch.w8a32 import quantized_w8a32_linear as quantized_w8a32_linear
 from .ops.qparams import choose_qparams as choose_qparams
 from .ops.qparams import pack_2bit as pack_2bit
 from .ops.qparams import pack_4bit as pack_4bit
