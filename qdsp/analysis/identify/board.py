@@ -49,17 +49,23 @@ class Plans:
 
 
 class Board:
-    """Gives the values of `tensors`. `changed` maps layers to those that run in their place."""
+    """Gives the values of the `dumped` tensors, and of any `more` that one replay needs.
+
+    `changed` maps layers to those that run in their place.
+    """
 
     def __init__(
         self,
         plans: Plans,
         backend: Backend,
-        tensors: Sequence[Tensor],
-        changed: Mapping[Node, Node],
+        dumped: Sequence[Tensor],
+        changed: Mapping[Node, Node] | None = None,
+        more: Sequence[Tensor] = (),
     ) -> None:
-        self._plans, self._backend, self._tensors, self._changed = plans, backend, tensors, changed
-        self.network = plans.network
+        self._plans, self._backend, self._changed = plans, backend, changed or {}
+        self.network, self._tensors = plans.network, (*dumped, *more)
+        # Without state, running layer by layer spares planning the whole model again.
+        self._by_layer = bool(changed or more) and not self.network.state.tensors
         self.reset()
 
     def reset(self) -> None:
@@ -82,8 +88,7 @@ class Board:
         given = dict(zip(network.graph.inputs, inputs, strict=True))
         if given.keys() >= set(self._tensors):
             return given
-        if self._changed and not self.state:
-            # Planning one layer is much quicker than planning the model again.
+        if self._by_layer:
             values = Activations(count, given.items())
             for node, resolution in self._layers:
                 program = self._plans.layer(node, resolution)

@@ -8,17 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from qdsp.analysis.identify.board import Board, Plans, Values
+from qdsp.analysis.identify.evidence import evidence, has_size_of_rounding, telling_samples
 from qdsp.analysis.identify.isolation import Span, Verdict
 from qdsp.analysis.identify.mistake import Input, Mistake, inputs_of
-from qdsp.analysis.identify.record import (
-    ALL,
-    Record,
-    distance,
-    gaps,
-    is_last_bits,
-    one_step,
-    side_by_side,
-)
+from qdsp.analysis.identify.record import ALL, Record, distance, gaps, is_last_bits
 from qdsp.analysis.identify.results import first_of_each
 from qdsp.analysis.identify.scores import Judge
 from qdsp.analysis.identify.sound import Sound
@@ -61,14 +54,13 @@ class Case:
 
     def values(self, backend: Backend, more: Sequence[Tensor] = ()) -> Values:
         """What a board without mistakes gives for the dumped tensors, and for `more`."""
-        tensors = [*(dump.tensor for dump in self.record.dumps), *more]
-        return Board(self.plans, backend, tensors, {}).run(self.record.inputs, self.record.restarts)
+        board = Board(self.plans, backend, self.record.tensors, more=more)
+        return board.run(self.record.inputs, self.record.restarts)
 
     def replay(self, mistake: Mistake, backend: Backend, record: Record) -> list[Array]:
         """What a board with that mistake prints for each dump."""
-        tensors = [*(dump.tensor for dump in record.dumps), *mistake.tensors]
         with np.errstate(all="ignore"):
-            board = Board(self.plans, backend, tensors, mistake.layers)
+            board = Board(self.plans, backend, record.tensors, mistake.layers, mistake.tensors)
             values = mistake.run(board, mistake.feed(record))
             return [mistake.show(dump, values) for dump in record.dumps]
 
@@ -98,9 +90,8 @@ class Case:
         Near the answer, a wrong rounding hides it; so with `finely`, each rounding is tried.
         """
         backends = self.distinct[:_MOST_ROUNDINGS] if finely else [self.closest]
-        return sorted(choices, key=lambda c: min(self.distance(form(c), b) for b in backends))[
-            :most
-        ]
+        found = {each: min(self.distance(form(each), b) for b in backends) for each in choices}
+        return sorted(found, key=found.__getitem__)[:most]
 
     def _closest(self) -> Backend:
         """Of those that give the most dumps whole, the plainest that no other clearly beats."""
@@ -127,72 +118,33 @@ class Case:
         return self._telling(min(max(_PROBE_VALUES // width, 2), _PROBE_SAMPLES))
 
     def _telling(self, count: int) -> Record:
-        """The wrong samples that say most: those whose values are rare in the dump."""
         if self.network.state.tensors:
             return self._first_samples
-        dump = self.wrong[-1]
-        rows = np.flatnonzero(self.misses[dump].any(1))
-        device = dump.values[:].reshape(-1, dump.tensor.size)[rows, : min(dump.length, 64)]
-        rarity = sum((1 / _frequencies(column) for column in device.T), np.zeros(len(rows)))
+        wrong = telling_samples(self.wrong[-1], self.misses[self.wrong[-1]])[:count]
         # Right samples fill it up, since they rule out mistakes too.
-        order = [
-            *rows[np.argsort(-rarity, kind="stable")][:count],
-            *range(len(self.record))[:count],
-        ]
-        return self.record.take(np.sort(list(dict.fromkeys(order))[:count]))
+        rows = dict.fromkeys([*wrong, *range(min(count, len(self.record)))])
+        return self.record.take(np.sort(list(rows)[:count]))
 
     @cached_property
     def evidence(self) -> float:
-        """About how many independent values a mistake must get right to give the dump.
-
-        Values that repeat, and those at the ends of the range, are easily hit by chance.
-        """
-        total = 0.0
-        for dump in self.wrong:
-            wrong = self.misses[dump]
-            if dump.crcs is not None:
-                total += 8 * np.unique(dump.crcs[wrong[:, 0]]).size
-                continue
-            device = side_by_side(dump, self.healthy[dump.tensor])[0]
-            free = wrong.copy()
-            if device.dtype.kind in "iu":
-                free &= (device > np.iinfo(device.dtype).min) & (
-                    device < np.iinfo(device.dtype).max
-                )
-            pairs = np.nonzero(free)[1][:4096] + 1j * device[free][:4096].astype(np.float64)
-            total += np.unique(pairs).size * min(device.itemsize, 2)
-            # Where all is saturated, the order of the answers still says something.
-            saturated = np.unique(device[wrong.any(1) & ~free.any(1)], axis=0, return_counts=True)[
-                1
-            ]
-            total += (saturated.sum() - saturated.max(initial=0)) / 2
-        return total
-
-    @cached_property
-    def _reroundings(self) -> list[tuple[Values, Values]]:
-        """Pairs of runs that differ only in how they round."""
-        pairs = []
-        for name in dict.fromkeys(backend.name for backend in self.backends):
-            ways = [
-                get_backend(name, rounding=w) for w in get_backend(name).choices.get("rounding", ())
-            ]
-            if len(ways) > 1 and all(self.judge.plans.twin(way) in self.backends for way in ways):
-                pairs.append((self.values(ways[0]), self.values(ways[1])))
-        return pairs
+        return sum(evidence(dump, self.misses[dump]) for dump in self.wrong)
 
     @cached_property
     def is_rounding(self) -> bool:
         """Whether the differences are no larger than another rounding makes them."""
-        return all(map(self._is_rounding, self.wrong))
-
-    def _is_rounding(self, dump: Dump) -> bool:
-        if dump.role == "input" or not dump.length:
-            return False
-        device, computed = side_by_side(dump, self.healthy[dump.tensor])
-        seen = np.where(self.misses[dump], gaps(device, computed), 0)
-        usual = [gaps(one[dump.tensor], other[dump.tensor]) for one, other in self._reroundings]
-        return bool(seen.max() <= one_step(computed)) or any(
-            seen.max() <= 2 * each.max() and seen.mean() <= 2 * each.mean() for each in usual
+        pairs = []
+        for target in dict.fromkeys(get_backend(backend.name) for backend in self.backends):
+            ways = [get_backend(target, rounding=way) for way in target.choices.get("rounding", ())]
+            if len(ways) > 1 and all(self.judge.plans.twin(way) in self.backends for way in ways):
+                pairs.append((self.values(ways[0]), self.values(ways[1])))
+        return all(
+            has_size_of_rounding(
+                dump,
+                self.misses[dump],
+                self.healthy[dump.tensor],
+                (gaps(one[dump.tensor], other[dump.tensor]) for one, other in pairs),
+            )
+            for dump in self.wrong
         )
 
     @cached_property
@@ -253,8 +205,3 @@ class Case:
             last = max(map(self.network.nodes.index, nodes))
             return set(self.network.nodes[: last + 1])
         return nodes
-
-
-def _frequencies(values: Array) -> Array:
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return counts[which]

@@ -7,6 +7,7 @@ then replayed under the others, and in their other forms.
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from qdsp.registry import Backend
 
 # Of the nearest mistakes: how many are tried under each configuration that differs on this dump,
 # and how many under every configuration. The more a replay must plan again, the fewer.
-_WIDTHS = {"nothing": (192, 3), "one layer": (24, 3), "the model": (4, 1)}
+_WIDTHS = {"nothing": (24, 3), "one layer": (12, 3), "the model": (3, 1)}
+# Of those that are promising, this many times more are tried.
+_WIDER = 4
 # How many are tried in their other forms.
 _VARIED = 4
 # The evidence that a mistake needs. The more forms were tried, the likelier a match by chance.
@@ -68,7 +71,7 @@ class Search:
             needed = _MUCH_EVIDENCE if stage is Round.FITTED else _LITTLE_EVIDENCE
             yield listed[stage], needed
             varied = (mistake for mistake in listed[stage] if mistake.variants is not tuple)
-            leaders = self.nearest(varied, _VARIED)
+            leaders = filter(self._is_promising, self.nearest(varied, _VARIED))
             yield [form for mistake in leaders for form in mistake.variants()], needed + 2
         yield list(self._pairs(listed[Round.COMMON])), _MUCH_EVIDENCE
 
@@ -77,8 +80,7 @@ class Search:
         single = [each for each in common if each.run is as_meant and not each.in_order]
         single = [each for each in single if each.kind != "output_constant"]
         by_kind = first_of_each(self.nearest(single, len(single)), lambda each: each.kind)
-        limit = self.case.distance(NO_MISTAKE) * _A_PART
-        firsts = [each for each in by_kind[:2] if self.distances[each] < limit]
+        firsts = list(filter(self._is_promising, by_kind[:2]))
         firsts += (each for each in single if each.kind == "input_sign" and each not in firsts)
         for first, other in itertools.product(firsts, single):
             if other.kind != first.kind:
@@ -91,11 +93,12 @@ class Search:
         replans = "the model" if case.network.state.tensors else "one layer"
         near, nearest = _WIDTHS[replans if any(each.layers for each in mistakes) else "nothing"]
         # Errors of rounding grow in a mistake that feeds on its own results, so it may seem far.
-        chosen = {*self.nearest(mistakes, near), *(m for m in mistakes if m.run is not as_meant)}
-        chosen |= {mistake for mistake in mistakes if not self.distances[mistake]}
+        chosen = {m for m in mistakes if m.run is not as_meant or not self.distances[m]}
+        chosen.update(self.nearest(mistakes, near))
+        chosen.update(filter(self._is_promising, self.nearest(mistakes, _WIDER * near)))
         attempts = (
             ([mistake for mistake in mistakes if mistake in chosen], case.distinct),
-            (self.nearest(mistakes, nearest), case.backends),
+            (list(filter(self._is_promising, self.nearest(mistakes, nearest))), case.backends),
         )
         for some, backends in attempts:
             found = {}
@@ -105,6 +108,14 @@ class Search:
             if found:
                 return [(mistake, found[mistake]) for mistake in mistakes if mistake in found]
         return []
+
+    def _is_promising(self, mistake: Mistake) -> bool:
+        """Whether it explains a part of the dump, or a wrong rounding could hide that it does."""
+        return self.case.is_rounding or self.distances[mistake] < _A_PART * self._without_mistake
+
+    @cached_property
+    def _without_mistake(self) -> float:
+        return self.case.distance(NO_MISTAKE)
 
     def _differ(self, first: Mistake, other: Mistake) -> bool:
         """Whether they are not one mistake under two names."""

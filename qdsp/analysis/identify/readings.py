@@ -113,7 +113,7 @@ def _distance(choice: Choice, plans: Plans, batch: Batch) -> float:
     dumps = [part(dump, rows) for dump in choice.reading.dumps]
     tensors, found = [dump.tensor for dump in dumps], []
     for rounding in get_backend("reference").choices["rounding"]:
-        board = Board(plans, get_backend("reference", rounding=rounding), tensors, {})
+        board = Board(plans, get_backend("reference", rounding=rounding), tensors)
         values = board.run(batch.read(rows), batch.restarts)
         found.append(distance(dumps, [values[tensor] for tensor in tensors]))
     return min(found)

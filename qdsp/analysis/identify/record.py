@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qdsp.tensor import Array
+from qdsp.tensor import Array, Tensor
 from qdsp.tensor_files.dumps import Dump
 
 ALL = slice(None)
@@ -30,6 +30,10 @@ class Record:
 
     def __len__(self) -> int:
         return len(self.inputs[0])
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [dump.tensor for dump in self.dumps]
 
     def take(self, rows: Array) -> "Record":
         """`rows` ascend. For a model with state they must be the first ones."""

@@ -103,7 +103,7 @@ def input_under_one_layer(case: Case) -> Iterator[Mistake]:
     """Another memory plan may put any one later tensor where the input begins."""
     graph = case.network.graph
     tensors = _in_order(graph)
-    for later in tensors[len(graph.inputs) :] if case.wrong_samples[0] else ():
+    for later in tensors[len(graph.inputs) :] if case.wrong_samples[0] == 1 else ():
         overlap = Overlap(later, 0, 0, min(later.nbytes, tensors[0].nbytes))
         yield _written_once(graph, {tensors[0]: [overlap]})
 
