@@ -4,13 +4,12 @@ from numba import njit
 
 from qdsp.arith.stage import Pipeline, Position, Stage, apply
 from qdsp.simd.jit import INLINE, KERNEL
+from qdsp.simd.lines import LINE, look_up_line
 from qdsp.simd.memory import (
-    LINE,
     fence,
     items_to_boundary,
     load,
     load_whole,
-    look_up_line,
     prefetch,
     store,
     store_nontemporal,

@@ -6,7 +6,8 @@ import numpy as np
 from numba import njit
 
 from qdsp.simd.jit import KERNEL
-from qdsp.simd.memory import copy_line, fill_line, items_per_line, load, move, store
+from qdsp.simd.lines import copy_line, fill_line, items_per_line, move
+from qdsp.simd.memory import load, store
 from qdsp.simd.vector import LANES
 from qdsp.tensor import Array
 

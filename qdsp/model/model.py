@@ -58,7 +58,8 @@ class Trace(Sequence[Any]):
             if tensor.dtype.kind not in "iu":
                 return values
             require(tensor.scale, f"the file states no scale for layer {layer}; use trace[{layer}]")
-            return ((values.astype(np.float64) - tensor.zero_point) * tensor.scale).astype("f4")
+            centered: Any = values.astype(np.float64) - (tensor.zero_point or 0)
+            return (centered * tensor.scale).astype("f4")
 
         return self._each(layer, real)
 

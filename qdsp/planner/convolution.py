@@ -72,7 +72,7 @@ class Convolution:
     def weight_totals(self) -> Array:
         """The sum of each output's stored weights, which are constant."""
         if "totals" not in self.memo:
-            rows = np.reshape(self.weight, (self.outputs, self.depth))
+            rows = np.asarray(self.weight).reshape(self.outputs, self.depth)
             self.memo["totals"] = rows.sum(1, dtype=np.int64)
         return self.memo["totals"]
 

@@ -18,7 +18,7 @@ from qdsp.kernels.elementwise import (
 from qdsp.native.arguments import COUNTERS, Buffer, Operand, aligned_empty
 from qdsp.native.builder import Builder, run_now
 from qdsp.simd.isa import HAS_BYTE_LOOKUP
-from qdsp.simd.memory import LINE
+from qdsp.simd.lines import LINE
 from qdsp.simd.narrow import Narrowing
 
 # Fewer values than this would not repay compiling a second kernel.

@@ -89,7 +89,8 @@ def place_rows(
     else:
         if x.dtype.kind != "f" and x.dtype.itemsize == out.dtype.itemsize:
             # The sum wraps alike with a sign or without, so one kernel serves both.
-            x, out = (array.ravel().view(f"u{out.dtype.itemsize}") for array in (x, out))
+            raw = f"u{out.dtype.itemsize}"
+            x, out = x.ravel().view(raw), out.view(raw)
         plan.call(pad_rows, x, starts, length, int(offset), int(value), out)
 
 

@@ -74,7 +74,7 @@ def pack_weights(
         if columns > conv.outputs:
             by_tap = _padded(plan, by_tap, encoding, (conv.depth, columns))
         by_tile = by_tap.reshape((conv.depth, columns // tile.columns, tile.columns))
-        return transposed(plan, by_tile, 1, 0, 2)  # type: ignore[no-any-return]
+        return transposed(plan, by_tile, 1, 0, 2)
     key = ("packed", encoding, replace(tile, rows=0), run, conv.channel_major)
     if key in conv.memo:
         return conv.memo[key]
@@ -82,7 +82,7 @@ def pack_weights(
     runs = weight.reshape((weight.size // run, run))
     pitch = round_up(run, tile.depth)
     padded = _padded(plan, runs, encoding, (columns * (conv.depth // run), pitch))
-    groups = padded.ravel().view(f"u{padded.dtype.itemsize * tile.depth}")
+    groups: Operand = padded.ravel().view(f"u{padded.dtype.itemsize * tile.depth}")
     groups = groups.reshape((columns // tile.columns, *tile.lane_axes, 4, groups.size // columns))
     packed = transposed(plan, groups, 0, 5, 1, 3, 2, 4).ravel().view(encoding.dtype)
     if isinstance(packed, np.ndarray):

@@ -129,7 +129,7 @@ def _has_gaps(pad: KernelCall) -> bool:
 def _padded_index(pad: KernelCall, index: Any) -> Array:
     """Where the copy puts the value at that index of its input."""
     row, column = np.divmod(index, pad["length"])
-    return pad["starts"][row] + column  # type: ignore[no-any-return]
+    return pad["starts"][row] + column
 
 
 def _both_paddings(first: KernelCall, pad: KernelCall) -> KernelCall | None:

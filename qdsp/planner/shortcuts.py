@@ -35,6 +35,7 @@ _FLOAT_ERROR = 2.0**-10
 def faster_stage(stage: Stage, conv: Convolution) -> Stage:
     """The same stage if there is no faster one."""
     last: Any
+    nudge: Any
     match stage:
         case (ScaleKeepingRoundBit(multiplier, count, nudge), RoundAndNarrow() as last):
             shift = count.values + 31

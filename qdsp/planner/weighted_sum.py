@@ -5,6 +5,7 @@ run on all of them while planning, and a shortcut is taken only if it gives the 
 """
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from qdsp.tensor import Array
 # Fewer values than this would not repay the search.
 _LEAST_VALUES = 128
 # How far each factor is moved from its slope, the likeliest first.
-_NUDGES = sorted(itertools.product(range(-2, 3), repeat=2), key=lambda pair: np.hypot(*pair))
+_NUDGES = sorted(itertools.product(range(-2, 3), repeat=2), key=lambda pair: math.hypot(*pair))
 
 
 def weighted_sum(

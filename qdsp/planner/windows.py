@@ -13,7 +13,7 @@ from qdsp.native.arguments import Buffer, Operand
 from qdsp.planner.blocking import round_up
 from qdsp.planner.layout import place_rows
 from qdsp.planner.plan import Plan
-from qdsp.simd.memory import LINE
+from qdsp.simd.lines import LINE
 from qdsp.simd.vector import LANES
 from qdsp.tensor import Array, Shape
 

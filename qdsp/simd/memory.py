@@ -7,15 +7,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from qdsp.simd.ir import call_llvm, repeat
+from qdsp.simd.ir import call_llvm
 from qdsp.simd.isa import ISA
 from qdsp.simd.vector import LANES, Vector, convert
 
 _INDEX = ir.IntType(64)
 _ZERO = _INDEX(0)
 _PREFETCH_BYTES = 2048
-# `copy_line` writes this many bytes at once.
-LINE = 64
 
 
 def span(
@@ -115,73 +113,6 @@ def store(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
         store_items(context, builder, array, args[0], args[1], value)
 
     return types.none(array, types.int64, vector), emit
-
-
-@intrinsic
-def items_per_line(_typing: Any, array: Any) -> Any:
-    """LINE / array.itemsize, as a compile-time constant."""
-    return types.int64(array), lambda *_: _INDEX(8 * LINE // array.dtype.bitwidth)
-
-
-@intrinsic
-def copy_line(_typing: Any, out: Any, at: Any, x: Any, index: Any, offset: Any) -> Any:
-    """Write up to LINE bytes at out[at]: the items from x[index] on, cast, plus `offset`."""
-    count = 8 * LINE // out.dtype.bitwidth
-
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        values = load_items(context, builder, x, args[2], args[3], count)
-        values = convert(context, builder, values, Vector(x.dtype), out.dtype)
-        offsets = repeat(builder, context.cast(builder, args[4], offset, out.dtype), count)
-        add = builder.fadd if isinstance(out.dtype, types.Float) else builder.add
-        store_items(context, builder, out, args[0], args[1], add(values, offsets))
-
-    return types.none(out, types.int64, x, types.int64, offset), emit
-
-
-@intrinsic
-def fill_line(_typing: Any, out: Any, at: Any, value: Any) -> Any:
-    """Write one value to LINE bytes from out[at] on, or to the end of `out`."""
-    count = 8 * LINE // out.dtype.bitwidth
-
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        values = repeat(builder, context.cast(builder, args[2], value, out.dtype), count)
-        store_items(context, builder, out, args[0], args[1], values)
-
-    return types.none(out, types.int64, value), emit
-
-
-@intrinsic
-def look_up_line(_typing: Any, out: Any, table: Any, x: Any, index: Any) -> Any:
-    """out[i] = table[x[i]] for LINE bytes from `index` on. It needs HAS_BYTE_LOOKUP."""
-
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        quarters = [
-            builder.load(span(context, builder, table, args[1], _INDEX(first), LINE), align=1)
-            for first in range(0, 256, LINE)
-        ]
-        keys = load_items(context, builder, x, args[2], args[3], LINE)
-        lower, upper = (
-            call_llvm(builder, "llvm.x86.avx512.vpermi2var.qi.512", keys.type, first, keys, second)
-            for first, second in (quarters[:2], quarters[2:])
-        )
-        values = builder.select(builder.icmp_signed("<", keys, keys.type(None)), upper, lower)
-        store_items(context, builder, out, args[0], args[3], values)
-
-    return types.none(out, table, x, types.int64), emit
-
-
-@intrinsic
-def move(_typing: Any, target: Any, at: Any, source: Any, index: Any, count: Any) -> Any:
-    """C's memmove of `count` items, at least one, from source[index] to target[at]."""
-
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        sides, last = ((target, *args[:2]), (source, *args[2:4])), builder.sub(args[4], _INDEX(1))
-        for side in sides:
-            span(context, builder, *side, 1, last)
-        pointers = (span(context, builder, *side, 1) for side in sides)
-        cgutils.raw_memmove(builder, *pointers, args[4], target.dtype.bitwidth // 8)
-
-    return types.none(target, types.int64, source, types.int64, types.int64), emit
 
 
 @intrinsic
