@@ -3,7 +3,7 @@
 # A block's inputs and outputs should stay in the first cache while the columns are computed.
 _BLOCK_BYTES = 24 << 10
 # Fewer rows would not repay bringing the weights into cache.
-_LEAST_ROWS = 24
+_LEAST_ROWS = 48
 # This bounds the time that planning takes.
 _MOST_BLOCKS = 256
 
