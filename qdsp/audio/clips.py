@@ -2,7 +2,6 @@
 
 import os
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from qdsp.files import reading
 from qdsp.model.spool import Spool
 from qdsp.registry import Backend
 from qdsp.tensor import Array, Shape, Tensor
-from qdsp.tensor_files.sources import natural_order as natural_order
+from qdsp.tensor_files.sources import natural_order
 from qdsp.text import counted
 
 
@@ -36,10 +35,14 @@ def files_under(folder: Path, above: frozenset[str] = frozenset()) -> Iterator[P
 
 def summarized(notes: Mapping[str, Sequence[str]]) -> list[str]:
     """One sentence for each phrase in the notes of any clip, which are keyed by its name."""
-    counts = Counter(phrase for phrases in notes.values() for phrase in phrases)
-    first = {phrase: name for name, phrases in reversed(list(notes.items())) for phrase in phrases}
-    others = {p: f" and {counted(n - 1, 'other clip')}" if n > 1 else "" for p, n in counts.items()}
-    return [f"{first[phrase]}{others[phrase]}: {phrase}." for phrase in counts]
+    names: dict[str, list[str]] = {}
+    for name, phrases in notes.items():
+        for phrase in phrases:
+            names.setdefault(phrase, []).append(name)
+    return [
+        first + (f" and {counted(len(others), 'other clip')}" if others else "") + f": {phrase}."
+        for phrase, (first, *others) in names.items()
+    ]
 
 
 def until_error(blocks: Iterable[Any], errors: list[str]) -> Iterator[Any]:

@@ -22,6 +22,7 @@ from qdsp.tensor_files.convert import convert
 MOST_SAMPLES = 1 << 24
 _DEFAULT_RATE = 16000
 _STEPS_PER_SECOND = 50
+_COARSEST_SAMPLE_SCALE = 1 / 16
 _MICRO_TYPES = ("int8", "int16", "uint16", "int32", "float32")
 # The real value of one step of the micro frontend's int8 features.
 _MICRO_SCALE = 666 / 256 / 25.6
@@ -141,13 +142,19 @@ def _preprocessor(target: Tensor, model: Model, step: int | None, rate: int) -> 
 
 
 def _check_takes_samples(name: str, tensor: Tensor, fix: str) -> None:
-    """Sound has one axis, and as much range below 0 as above."""
+    """An input for sound has one long axis, and about as much range below 0 as above."""
     is_signed = tensor.dtype.name in ("int16", "float32") or (
         tensor.dtype == np.int8 and tensor.scale and abs(tensor.zero_point or 0) < 64
     )
     if not is_signed or not tensor.size or tensor.size not in tensor.shape:
         raise QdspValueError(
             f"{name} takes {tensor.dtype}{list(tensor.shape)}, which is not samples of sound; {fix}"
+        )
+    if tensor.dtype == np.int8 and tensor.scale and tensor.scale > _COARSEST_SAMPLE_SCALE:
+        warn(
+            f"the input of {name} has the scale {tensor.scale:g}, so sound in -1 to 1 hardly "
+            f"moves it; if it takes features, {fix}",
+            QdspWarning,
         )
 
 

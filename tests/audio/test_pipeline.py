@@ -239,3 +239,8 @@ def test_a_long_file_is_never_held_whole(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < path.stat().st_size / 4
+
+
+def test_an_input_too_coarse_for_samples_is_not_fed_in_silence():
+    with pytest.warns(qdsp.QdspWarning, match="scale 256, so sound in -1 to 1 hardly moves it"):
+        qdsp.AudioPipeline(passing((1, 8), "int8", 256))
