@@ -71,7 +71,7 @@ class Nested(Computation):
         parts = tuple(node.computation.resolve(node.call, backend) for node in self.nodes)
         every = (own, *parts)
         weakest = min(every, key=lambda found: _rank(found.evidence))
-        summary = {
+        summary: dict[str, Any] = {
             "evidence": weakest.evidence,
             "note": weakest.note,
             "tolerance": next(filter(None, (found.tolerance for found in every)), ""),
