@@ -20,7 +20,8 @@ def count_samples(values: Values, tensor: Tensor) -> int:
     given, wanted = _squeezed(values.shape), _squeezed(tensor.shape)
     count, rest = divmod(values.size, tensor.size)
     stacked = len(given) == len(wanted) and given[1:] == wanted[1:]
-    if count and not rest and (stacked or len(given) < 2 or given[1:] in (wanted, (tensor.size,))):
+    is_flat = len(given) < 2 or given[1:] == (tensor.size,) or is_flattened(values, tensor)
+    if count and not rest and (stacked or is_flat or given[1:] == wanted):
         return count
     if len(given) < 2:
         raise FormatError(
@@ -64,6 +65,13 @@ def convert(flat: Array, tensor: Tensor, quantizes: bool) -> Array:
         samples = np.nan_to_num(_quantize_unsaturated(samples, tensor), nan=high).clip(low, high)
     with np.errstate(all="ignore"):
         return samples.astype(tensor.dtype, copy=False)
+
+
+def is_flattened(values: Values, tensor: Tensor) -> bool:
+    """Whether each sample is a matrix, such as 49x40 features, for a tensor with one long axis."""
+    given = _squeezed(values.shape)
+    is_matrix = len(given) in (2, 3) and given[-2] * given[-1] == tensor.size
+    return is_matrix and len(_squeezed(tensor.shape)) == 1
 
 
 def has_axes_of(values: Values, tensor: Tensor) -> bool:

@@ -22,7 +22,7 @@ __all__ = ["Dump", "Reading", "read_dumps"]
 
 Numbering = Literal["layers", "tensors"]
 _NUMBERED = re.compile(
-    r"(?<![a-z])(tensor|instruction)s?[_ .-]?([0-9]{1,9})(?![0-9])", re.IGNORECASE
+    r"(?<![a-z])(?:t|tensors?|(instruction))[_ .-]?([0-9]{1,9})(?![0-9])", re.IGNORECASE
 )
 _CRC = re.compile(rf"{CRC_PREFIX}[a-z]+_\d+(?:_of_(\d+)_bytes)?")
 
@@ -49,23 +49,28 @@ def read_dumps(
     """
     request = Request(graph.outputs[0], "output", [], *text_options(match, radix), max(count, 1))
     file = _DeviceFile(open_tensors(given, "output", len(graph.outputs)), graph, request)
+    # A word in a title, or a number in a file's name, may only look like the name of a tensor.
+    plain = file.as_outputs() if file.is_weakly_named else []
+    if isinstance(file.source, Group) and file.is_weakly_named and "input" not in file.roles:
+        # Files that are numbered from 0 or 1 on are samples, even if there are too few of them.
+        numbers = sorted(number or 0 for _, number in file.layers)
+        if plain or ("output" not in file.roles and len(numbers) > numbers[-1] - 1):
+            return _combined(file.read_role("output", file.source, []), [], "layers")
     readings, error = [], None
     try:
         readings = file.by_name("layers")
     except FormatError as raised:
         error = raised
     others = []
-    if any(kind == "layer" for kind, _ in file.layers):
+    if any(kind in ("layer", "number") for kind, _ in file.layers):
         with suppress(FormatError):
             found = file.by_name("tensors")
             others += found if not readings or len(found[0].dumps) >= len(readings[0].dumps) else []
-    if file.may_be_outputs():
-        with suppress(FormatError):
-            found = _combined(file.read_role("output", file.source, []), [], "layers")
-            others += [it for it in found if len(it.dumps[0].values) == count]
-    if error and not others:
+    if error and not file.has_read_layers and isinstance(file.source, Log) and not plain:
+        plain = file.as_outputs()
+    if error and not others and not plain:
         raise error
-    return readings + [replace(it, doubt=str(error or it.doubt)) for it in others]
+    return readings + [replace(it, doubt=str(error or it.doubt)) for it in others + plain]
 
 
 class _DeviceFile:
@@ -89,18 +94,25 @@ class _DeviceFile:
             self.roles = set(map(role_of, source.members))
             members: dict[Name, dict[str, Any]] = {}
             for key, member in source.members.items():
-                if name := _layer_name(key, source.is_series):
+                name = _layer_name(key)
+                # Beside files with roles in their names, those with bare numbers are samples.
+                if name and not (name[0] == "number" and source.is_series and any(self.roles)):
                     members.setdefault(name, {})[key] = member
             self.layers = {n: Group(source.where, m, source.is_series) for n, m in members.items()}
         self.has_read_layers = False
+        is_sure = len(self.layers) > 1 if isinstance(source, Log) else "layer" in self.roles
+        is_numbered = isinstance(source, Group) and not source.is_series and self.layers
+        self.is_weakly_named = (self.layers or "input" in self.roles) and not (
+            is_sure or is_numbered
+        )
 
-    def may_be_outputs(self) -> bool:
-        """A word in a title or in a file's name may only look like the name of a tensor."""
-        if "output" in self.roles or not (self.layers or "input" in self.roles):
-            return False
-        if isinstance(self.source, Log):
-            return len(self.layers) < 2 or not self.has_read_layers
-        return "layer" not in self.roles
+    def as_outputs(self) -> list[Reading]:
+        """The file with its names ignored, if it then holds just the outputs of every sample."""
+        with suppress(FormatError):
+            if "output" not in self.roles:
+                found = _combined(self.read_role("output", self.source, []), [], "layers")
+                return [it for it in found if len(it.dumps[0].values) == self._request.count]
+        return []
 
     def by_name(self, numbering: Numbering) -> list[Reading]:
         notes: list[str] = []
@@ -132,7 +144,9 @@ class _DeviceFile:
                 found += outputs if is_whole and len(outputs[0][0].dump.values) == count else []
         if isinstance(self.source, Log) and all(it[0].parts[0].lines for it in found):
             notes.append(self.source.left_out(_lines_of(found)))
-        return _combined(found, notes, numbering)
+        # A bare number does not claim to be a layer's.
+        is_claimed = any(kind == "layer" for kind, _ in self.layers)
+        return _combined(found, notes, numbering if is_claimed else "layers")
 
     def read_role(self, role: str, source: Group | Reader, notes: list[str]) -> list[list[Choice]]:
         """The model's inputs or its outputs. Of several, some may be missing."""
@@ -159,9 +173,8 @@ class _DeviceFile:
     def _read_layers(self, numbering: Numbering, notes: list[str]) -> list[list[Choice]]:
         found, unknown = {}, []
         for (kind, number), source in self.layers.items():
-            tensor = self._numbered[
-                "tensor" if kind == "layer" and numbering == "tensors" else kind
-            ].get(number or 0)
+            counted = numbering.removesuffix("s") if kind in ("layer", "number") else kind
+            tensor = self._numbered[counted].get(number)
             if tensor in self._writers:
                 role, index = "layer", self._writers[tensor]
             elif tensor in self._graph.inputs and "input" not in self.roles:
@@ -185,13 +198,13 @@ class _DeviceFile:
         return [found[key] for key in sorted(found)]
 
 
-def _layer_name(key: str, is_series: bool) -> Name | None:
+def _layer_name(key: str) -> Name | None:
     if (number := layer_of(key)) is not None:
         return "layer", number
-    if not is_series and re.fullmatch("[0-9]{1,9}", key):
-        return "layer", int(key)
+    if found := re.fullmatch(r"([0-9]{1,9})(?:\.\w+)?", key):
+        return "number", int(found[1])
     found = None if role_of(key) else _NUMBERED.search(key)
-    return (found[1].lower(), int(found[2])) if found else None
+    return ("instruction" if found[1] else "tensor", int(found[2])) if found else None
 
 
 def _holds_values(section: Log, request: Request) -> bool:
@@ -234,8 +247,20 @@ def _combined(found: list[list[Choice]], notes: list[str], numbering: Numbering)
     readings = []
     for k in range(max(map(len, found))):
         chosen = [choices[k if k < len(choices) else 0] for choices in found]
-        said = [*(note for choice in chosen for note in choice.notes), *filter(None, notes)]
+        # Of notes that differ only in their layer and its numbers, the first stands for all.
+        said: dict[str, str] = {}
+        for choice in chosen:
+            for note in choice.notes:
+                key = re.sub(r"'.*'|\d+", "", note) if choice.dump.role == "layer" else note
+                said.setdefault(key, note)
         doubt = max(part.doubt for choice in chosen for part in choice.parts)
         dumps = tuple(choice.dump for choice in chosen)
-        readings.append(Reading(dumps, tuple(dict.fromkeys(said)), numbering, doubt))
+        readings.append(
+            Reading(
+                dumps,
+                tuple(dict.fromkeys([*said.values(), *filter(None, notes)])),
+                numbering,
+                doubt,
+            )
+        )
     return readings

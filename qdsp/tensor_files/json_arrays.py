@@ -1,6 +1,7 @@
 """JSON objects, and JSON Lines, as named arrays. Like objects in a row are samples."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -22,6 +23,8 @@ def json_arrays(where: str, text: str) -> dict[str, Reader]:
     arrays: dict[str, list[Any]] = {}
     if not text.lstrip("[ \n\t").startswith("{") or '"' not in text:
         return {}
+    # A gap in a list is reported as any other word among numbers is.
+    text = re.sub(r"(?<=[\[,])\s*+null(?=\s*+[,\]])", '"null"', text)
     try:
         records = filter(str.strip, text.split("\n")) if "}\n{" in text else [text]
         for name, array in _lists(list(map(_parse, records)), ""):
@@ -32,19 +35,20 @@ def json_arrays(where: str, text: str) -> dict[str, Reader]:
 
 
 def _lists(value: Any, path: str) -> Iterator[tuple[str, list[Any]]]:
-    first = value
-    while isinstance(first, list) and first:
-        first = first[0]
+    row = value
+    while isinstance(row, list) and row and isinstance(row[0], list):
+        row = row[0]
+    kinds = set(map(type, row)) if isinstance(row, list) else set()
     if isinstance(value, dict):
         # As in {"layer": 3, "values": [...]}.
         places = (key for key in ("layer", "op", "tensor") if isinstance(value.get(key), _Number))
         path += "".join(f".{key}_{value[key]}" for key in places)
         for key, item in value.items():
             yield from _lists(item, f"{path}.{key}")
-    elif isinstance(first, dict):
+    elif dict in kinds:
         for item in value:
             yield from _lists(item, path)
-    elif isinstance(value, list) and isinstance(first, _Number) and not SUMMARY.fullmatch(path):
+    elif _Number in kinds and not SUMMARY.fullmatch(path):
         yield path, value
 
 

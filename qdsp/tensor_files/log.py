@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from qdsp.errors import FormatError
+from qdsp.tensor import Tensor
 from qdsp.tensor_files.binary import from_bytes
 from qdsp.tensor_files.log_names import Name, Part, named_parts
 from qdsp.tensor_files.text import table
@@ -18,12 +19,14 @@ from qdsp.text import counted
 
 # A spreadsheet's #N/A, #DIV/0! or #### is a bad value, and `sample #3` is a label.
 _COMMENT = re.compile(
-    r"(?:^#(?!\d+:)|[ \t]#(?!\d))(?!#*+[,;\t]|N/[AV]|NV\b|[A-Z/0]++[!?]).*|(?:^|\s)(?://|```).*"
+    r"(?:^#(?!\d+(?::| +[A-Za-z]))|[ \t]#(?!\d))(?!#*+[,;\t]|N/[AV]|NV\b|[A-Z/0]++[!?]).*|(?:^|\s)(?://|```).*"
 )
 # A logger's hex dump: perhaps an address, the bytes, and the same bytes as characters.
 _HEX_DUMP = re.compile(
     r"(0x\w{8} )? {0,9}((?:\b[0-9a-f]{2} ++){2,32}|\b[0-9a-f]{2} {8,}+)\|.{0,18}$", re.IGNORECASE
 )
+# A debugger's address and 32-bit words, which are little-endian.
+_WORDS = re.compile(r"((?:0x)?[0-9a-f]{8}(?::| =))((?: +[0-9a-f]{8})+) *", re.IGNORECASE)
 _ELLIPSIS = re.compile(r"\d,? +\.\.\.,? +-?\d|\],?\s+\.\.\.")
 _NUMPY_SCALAR = re.compile(r"\bnp\.\w+\(([^()\[]*+)\)")
 
@@ -34,6 +37,7 @@ class Log:
     def __init__(self, where: str, lines: Lines, radix: int | None) -> None:
         self._where, self._lines, self._radix = where, lines, radix
         self._parts = list(named_parts(lines))
+        self._known: dict[tuple[Tensor, str], list[Values]] = {}
         self.names = list(dict.fromkeys(part.name for part in self._parts if part.name))
 
     def __call__(self, request: Request) -> Values:
@@ -54,7 +58,9 @@ class Log:
         others = (p for p in self._parts if not p.is_certain or p.kind == request.role)
         lines = _joined(others) if is_named else self._lines
         radix = request.radix or self._radix or (10 if request.role == "label" else None)
-        return _read(self._where, lines, replace(request, radix=radix))
+        if (key := (request.tensor, request.role)) not in self._known:
+            self._known[key] = _read(self._where, lines, replace(request, radix=radix))
+        return self._known[key]
 
     def section(self, name: Name) -> "Log":
         """The lines under one name."""
@@ -84,7 +90,7 @@ def _read(where: str, lines: Lines, request: Request) -> list[Values]:
         lines = _matching(where, lines, request.match)
     elif lines and (data := dumped_bytes(where, lines)) is not None:
         return [from_bytes(where, data, request).noting("The text was read as a hex dump.")]
-    text = "\n".join(_COMMENT.sub("", _without_characters(line)) for _, line in lines)
+    text = "\n".join(_COMMENT.sub("", _as_plain_hex(line)) for _, line in lines)
     text = _NUMPY_SCALAR.sub(r"\1", text)
     if "..." in text and _ELLIPSIS.search(text):
         raise FormatError(
@@ -118,7 +124,10 @@ def _joined(parts: Iterable[Part]) -> Lines:
     return [(number, "".join(part.text for part in group)) for number, group in lines]
 
 
-def _without_characters(text: str) -> str:
+def _as_plain_hex(text: str) -> str:
+    """A line of a memory dump with its words marked as such, and without its characters."""
+    if words := _WORDS.fullmatch(text):
+        return " 0x".join([words[1], *words[2].split()])
     if "|" not in text or len(text) > 300:
         return text
     return _HEX_DUMP.sub(lambda it: f" {it[1].strip()}: {it[2]}" if it[1] else f" {it[2]}", text)

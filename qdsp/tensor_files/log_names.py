@@ -4,12 +4,19 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from qdsp.formats.tflite.schema import OPERATORS
 from qdsp.tensor_files.text.numerals import Lines
 
-# As in `layer 3`, `op_3` or `L3`, and then as in `tensor 12` or `T12`.
+_NUMBER = r"(\d{1,9})(?![\d.])(?!:\d\d:)\]?"
+# As in `layer 3`, `op_3`, `L3`, `layer: 3, size` or `[3] CONV_2D`.
 _LAYER = re.compile(
-    r"(?<![a-z])(?:(layer|op|operator|node|(?-i:L(?=\d)))[ _#=\[]{0,2}"
-    r"|(tensor|(?-i:T(?=\d)))[ _#=]{0,2})(\d{1,9})(?![\d.])(?!:\d\d:)\]?",
+    r"(?<![a-z])(?:(?:layer|op|operator|node)(?:[ _#=\[]{0,2}|: ?(?=\d+(?:[ ,]+[a-z(]|$)))"
+    rf"|(?-i:L|(?<![\w.:])\[?(?=\d+\]?:? +(?:{'|'.join(OPERATORS)})\b))){_NUMBER}",
+    re.IGNORECASE,
+)
+# As in `tensor 12`, `T12` or `tensor[12] = 1 2`, though not in `tensor[12] = 1`.
+_TENSOR = re.compile(
+    rf"(?<![a-z])(?:tensor(?:[ _#=]{{0,2}}|\[(?=\d+\] *[:=] *\S+[ ,]+\S))|(?-i:T)){_NUMBER}",
     re.IGNORECASE,
 )
 # As in `in`, `output data` or `out[1]`, before values or at the end of a heading.
@@ -52,8 +59,10 @@ def named_parts(lines: Lines) -> Iterator[Part]:
             continue
         words = set(_WORD.findall(text))
         for (start, above), (stop, _) in zip(names, [*names[1:], (None, None)], strict=True):
-            # The name's number must not run into the values, as in `layer 3 10 20`.
-            part = _LAYER.sub(lambda it: re.sub(r"\W+(?=\d)|\]", "_", it[0]), text[start:stop])
+            part = text[start:stop]
+            if pattern := {"layer": _LAYER, "tensor": _TENSOR}.get(above[0]):
+                # The name's number must not run into the values, as in `layer 3 10 20`.
+                part = pattern.sub(rf"{above[0]}_\1", part)
             yield Part(number, part, above, True)
 
 
@@ -62,11 +71,12 @@ def _names_in(text: str) -> list[tuple[int, Name]]:
     if not _WORD.search(text):
         return []
     roles = list(_ROLE.finditer(text))
-    layer = _LAYER.search(text)
-    if layer and (layer[1] or not roles):
+    if layer := _LAYER.search(text):
         # What goes into a layer is not what comes out of it.
         is_input = any(role[1].lower().startswith("in") for role in roles[-1:])
-        return [(0, ("operand" if is_input else "layer" if layer[1] else "tensor", int(layer[3])))]
+        return [(0, ("operand" if is_input else "layer", int(layer[1])))]
+    if not roles and (tensor := _TENSOR.search(text)):
+        return [(0, ("tensor", int(tensor[1])))]
     names: list[tuple[int, Name]] = []
     for role in roles:
         if not names or _HAS_VALUES.search(text, names[-1][0], role.start()):

@@ -10,7 +10,7 @@ import numpy as np
 from qdsp.errors import FormatError, QdspValueError, UnsupportedError
 from qdsp.files import PathLike, as_path, reading
 from qdsp.tensor import Array, Tensor
-from qdsp.tensor_files.convert import check_values, count_samples
+from qdsp.tensor_files.convert import check_values, count_samples, is_flattened
 from qdsp.tensor_files.lazy import LazySamples
 from qdsp.tensor_files.members import gather, role_of
 from qdsp.tensor_files.sources import RAW_SUFFIXES, Group, open_source, open_tensors
@@ -89,6 +89,8 @@ def _read_one(source: Group | Reader, request: Request, index: int, count: int) 
     for part in parts:
         count_samples(part, tensor)
         request.notes.extend(part.notes)
+        if is_flattened(part, tensor):
+            request.notes.append(f"Samples for {name} were flattened row by row.")
     return LazySamples(parts, tensor, check_values(parts, tensor, name, request.notes))
 
 

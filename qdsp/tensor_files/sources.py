@@ -182,7 +182,8 @@ def _without_terminal_codes(line: str) -> str:
         # Few files need rich, and it is slow to import.
         from rich.text import Text
 
-        line = Text.from_ansi(line).plain
+        # It takes quadratic time over window titles that never end.
+        line = Text.from_ansi(line.replace("\x1b]", " ")).plain
     return line.strip(" ")
 
 

@@ -141,8 +141,16 @@ def _sample_lengths(values: Values, request: Request) -> Iterator[int]:
     is_wrapped = len(widths) != request.count and set(widths[:-1]) <= {max(widths, default=0)}
     for pieces in (widths, blocks if is_wrapped or len(blocks) > 1 else []):
         yield from set(pieces) if len(set(pieces)) == 1 else ()
+    size = request.tensor.size
+    # A memory dump may hold several samples to a line.
+    if (
+        values.size == request.count * size
+        and len(widths) != size
+        and not any(w % size for w in widths or [1])
+    ):
+        yield size
     if len(values.shape) > 1:
-        yield values.size // (1 if values.size == request.tensor.size else values.shape[0])
+        yield values.size // (1 if values.size == size else values.shape[0])
     elif max(widths, default=1) == 1 and request.role != "output":
         yield from (values.size // n for n in (request.count, 1) if values.size % n == 0)
 

@@ -92,6 +92,7 @@ LOGS = {
     "packed": each_sample("y {packed}"),
     "sign_extended": each_sample("out: {wide}"),
     "words": each_sample("0x201{k} <g_out+{k}>:\t{word:#010x}").replace("+0>", ">"),
+    "openocd": each_sample("0x2000001{k}: {word:08x}"),
     "dequantized": each_sample("out: {real}"),
     "heading": each_sample("--- run {k} ---\nResult:\n{v[0]} {v[1]}\n{v[2]} {v[3]}"),
     "name_on_first_line": each_sample("scores: {v[0]} {v[1]}\n   {v[2]} {v[3]}"),

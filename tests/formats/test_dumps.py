@@ -78,6 +78,7 @@ NAMINGS = [
     ("input = [{}]", "op_0 (CONV_2D) = [{}]", "op_1 (ADD) = [{}]", "output = [{}] in 4{k} ms"),
     ("Input\n{}", "== Layer 0 [1, 4, 8] ==\n{}", "== Layer 1 [1, 12] ==\n{}", "Output\n{}"),
     ("in[{k}]: {}", "sample {k} L0: {}", "sample {k} L1: {}", "took 9{k}00 us\nscores: {}"),
+    ("in: {}", "[0] CONV_2D out: {}", "layer: 1, data: {}", "#{k} y = {}"),
     ("tensor 0: {}", "tensor 7: {}", "tensor 9: {}", "output 0: {}"),
     ("input {}", "layer 0 {}", "layer 1 output\ndata: {}", "layer 2 took 5{k}\nout {}"),
 ]
@@ -85,7 +86,9 @@ NAMINGS = [
 
 @pytest.mark.parametrize("prefix", ["", "I (1234) app: ", "[00:00:01.500,000] <inf> app: "])
 @pytest.mark.parametrize(
-    "style", [{}, {"width": 8}, {"spell": lambda v: f"{v & 255:02x}"}], ids=str
+    "style",
+    [{}, {"width": 8}, {"spell": lambda v: f"{v & 255:02x}"}],
+    ids=["plain", "wrapped", "hex"],
 )
 @pytest.mark.parametrize("naming", range(len(NAMINGS)))
 def test_all_tensors_in_one_log(tmp_path, naming, style, prefix):
@@ -118,13 +121,26 @@ def test_dumps_of_a_folder_or_a_mapping_may_differ_in_samples(tmp_path):
     for source in (tmp_path, {0: first, "op_1": second[0], 5: first}):
         reading = read_dumps(source, GRAPH, 6)[0]
         assert known(reading) == {"layer_0": first.tolist(), "layer_1": second.tolist()}
-    assert "layer 5" in " ".join(reading.notes)
+    assert "number 5" in " ".join(reading.notes)
 
 
 def test_layers_numbered_as_tensors_are_another_reading(tmp_path):
     readings = read(tmp_path, logged({"layer_0": "layer 7: {}", "layer_1": "layer 9: {}"}))
     assert readings[0].numbering == "tensors"
     assert known(readings[0]) == expected(["layer_0", "layer_1"])
+
+
+def test_bare_numbers_may_name_tensors_or_samples(tmp_path):
+    arrays = {7: VALUES["layer_0"], 9: VALUES["layer_1"]}
+    for number, values in arrays.items():
+        put(tmp_path / "tensors", f"{number}.bin", values.tobytes())
+    for source in (arrays, tmp_path / "tensors"):
+        (reading,) = read_dumps(source, GRAPH, 6)
+        assert (reading.numbering, known(reading)) == ("layers", expected(["layer_0", "layer_1"]))
+    for k, y in enumerate(Y):
+        put(tmp_path / "samples", f"{k}.bin", y.tobytes())
+    for count in (6, 7):
+        assert known(read_dumps(tmp_path / "samples", GRAPH, count)[0]) == expected(["output_0"])
 
 
 def test_a_damaged_layer_is_an_error(tmp_path):

@@ -70,6 +70,7 @@ def test_what_is_assumed_is_said(tmp_path, text, tensor, values, note):
         (each_sample("{dec}").replace("119", "11\ufffd"), SCORES, "line 3, value 1"),
         ("1\n2\nn/a\n4", ONE, "line 3, value 1: 'n/a'"),
         (each_value("y[{n}] = {v}").replace("[5]", "[30]"), SCORES, "index is missing or repeated"),
+        ('{"y": [null, 2, 3, 4]}', SCORES, "'null' is not a number"),
         ("y: 1 2 ... 3 4", SCORES, "leaves values out"),
         ("200 3 4 5", SCORES, "subtract 128"),
         ("char a[] = {1,\n#ifdef X\n2,\n#endif\n};", ONE, "is not a number"),
@@ -99,6 +100,12 @@ def test_a_log_gives_each_of_several_inputs(tmp_path):
     log = put(tmp_path, "x.log", "input 0: 1 2 input 1: 3\ninput 0: 4 5 input 1: 6")
     first, second = read_samples(log, [TWO, ONE]).arrays
     assert (first.ravel().tolist(), second.ravel().tolist()) == ([1, 2, 4, 5], [3, 6])
+
+
+def test_a_matrix_fits_a_flat_tensor():
+    samples = read_samples(Y.reshape(6, 2, 2), [SCORES])
+    assert_same_bits(samples.arrays[0][:, 0], Y)
+    assert "flattened" in samples.notes[0]
 
 
 def test_a_folder_says_what_it_leaves_out(tmp_path):

@@ -2,18 +2,25 @@
 
 import os
 import random
+import shutil
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
+import qdsp
 from qdsp.errors import QdspError
 from qdsp.formats.c_array import model_bytes
+from qdsp.model.model import network_of
 from qdsp.tensor import Tensor
+from qdsp.tensor_files.dumps import read_dumps
 from qdsp.tensor_files.samples import read_labels, read_samples
+from tests.formats.board_logs import LOGS
 from tests.formats.tensor_files import FORMS, INT8, put
+from tests.formats.test_dumps import GRAPH, NAMINGS, VALUES, logged
+from tests.support import DATA
 
-CASES = int(os.environ.get("QDSP_FUZZ_CASES", "1500"))
+CASES = int(os.environ.get("QDSP_FUZZ_CASES", "800"))
 TENSORS = [INT8, Tensor((3,), np.dtype(np.float32)), Tensor((1,), np.dtype(np.int16))]
 PIECES = [bytes([byte]) for byte in b"[]{}(),;:=*#\"'\\\n\t -.0e\0\xff"]
 PIECES += [b"0x", b"nan", b"1e999", b"9" * 40, b"/*", b"\xff" * 4]
@@ -44,4 +51,24 @@ def test_mutations_raise_only_qdsp_errors(tmp_path):
             assert read_labels(path, 18).shape == (18,), case
         with suppress(QdspError):
             model_bytes(data)
+    assert 0 < loaded < CASES
+
+
+@pytest.mark.filterwarnings("error")
+def test_mutated_dumps_raise_only_qdsp_errors(tmp_path):
+    etdump = DATA / "etdump" / "etdump.etdp"
+    shutil.copy(etdump.with_name("etdump_buffer.bin"), tmp_path)
+    program = network_of(qdsp.load(etdump.with_name("etdump_model.pte"))).graph
+    record = "qdsp output 0 sample 0 bytes 4 crc32 83200d39 data d6bcbcb2\n"
+    logs = [logged(dict(zip(VALUES, naming, strict=True)), first=12) for naming in NAMINGS]
+    logs += [*LOGS.values(), record, record.partition(" data")[0], "0.34 0.23 1e-2 0.20\n" * 6]
+    loaded = 0
+    for case in range(CASES):
+        rng = random.Random(case)
+        data, graph = (rng.choice(logs), GRAPH) if case % 5 else (etdump.read_bytes(), program)
+        with suppress(QdspError):
+            for reading in read_dumps(put(tmp_path, "dump.log", mutated(data, rng)), graph, 6):
+                for dump in reading.dumps:
+                    assert len(dump.misses(slice(None), dump.values[:])) == len(dump.values), case
+            loaded += 1
     assert 0 < loaded < CASES

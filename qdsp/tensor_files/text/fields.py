@@ -24,6 +24,8 @@ _RUNS = {
     for radix, number in zip(NUMBER, map(_ALONE.format, NUMBER.values()), strict=True)
 }
 _INDEX = re.compile(r"((?:\[[\d, ]{1,40}\])+|(?<![\d:.])\d{1,9}(?=\)? *[:=]))[) :=\[{]*$")
+# Text with more fields than this to a line is in another radix, or holds no tensor.
+_MOST_FIELDS = 128
 
 
 class Run(NamedTuple):
@@ -45,6 +47,8 @@ def find_fields(lines: Lines, radix: int) -> list[list[Run]]:
             # A label that comes again, as in `x[0]=1 x[1]=2`, does not start another field.
             if not (own and f" {shape}".endswith((f" {own}", f":{own}"))):
                 place, shape = place + 1, own
+            if place > _MOST_FIELDS:
+                return []
             fields.setdefault((place, shape), []).append(run)
     return [runs for (_, shape), runs in fields.items() if not SUMMARY.fullmatch(shape)]
 

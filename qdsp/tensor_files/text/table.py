@@ -38,7 +38,7 @@ def with_decimal_points(where: str, text: str, request: Request) -> str:
         if suits_pairs or len(commas) == 1:
             fix = "use a decimal point, or put a space after a comma between values"
             raise FormatError(f"{where}: {commas[0]!r} may be one value or two; {fix}")
-    is_wide = is_integer(tensor.dtype) and tensor.dtype.itemsize > 1
+    is_wide = tensor.dtype.kind in "iu" and tensor.dtype.itemsize > 1
     if marked and (are_decimal or is_wide) and all(map(_THOUSANDS, marked)):
         fix = "write integers without one, or real values with four decimals"
         raise FormatError(f"{where}: {marked[0]!r} may have a thousands separator; {fix}")
@@ -47,7 +47,7 @@ def with_decimal_points(where: str, text: str, request: Request) -> str:
 
 
 def find_header(where: str, lines: Lines, size: int) -> tuple[list[str], list[Row]]:
-    """The names of the columns and the rows of cells below them, if the table has a header."""
+    """The names of the columns and the rows below them but totals, if there is a header."""
     filled = [line for line in lines if line[1].strip(",;|\t- ")]
     for k, ((number, text), (_, below)) in enumerate(pairwise(filled[: _MOST_TITLES + 1])):
         inner = below[:-1].replace(",\t", ",") + below[-1] * (below[-1] in text[:-1])
@@ -57,7 +57,8 @@ def find_header(where: str, lines: Lines, size: int) -> tuple[list[str], list[Ro
         has_data = any(map(LABEL_NAME.fullmatch, names)) or any(map(_NUMERIC, cells))
         is_table = len(names) == len(cells) > 1 and has_data and not is_log
         if is_table and _are_names(f"{where}, line {number}", names, cells, size):
-            return names, [(n, _split(text, separator)) for n, text in filled[k + 1 :]]
+            rows = ((n, _split(text, separator)) for n, text in filled[k + 1 :])
+            return names, [row for row in rows if not any(map(SUMMARY.fullmatch, row[1]))]
     return [], []
 
 
@@ -84,11 +85,12 @@ def _are_names(where: str, names: list[str], below: list[str], size: int) -> boo
 
 
 def data_columns(names: list[str], rows: list[Row], request: Request) -> Lines:
-    """The rows without the columns of words, row numbers and labels, and without totals."""
-    rows = [(n, cells) for n, cells in rows if not any(map(SUMMARY.fullmatch, cells))]
+    """The rows without the columns of words, row numbers and labels."""
     unwanted = set()
     for k, name in enumerate(names if len(names) != request.tensor.size else ()):
-        is_index = k == 0 and (INDEX_NAME.fullmatch(name) or name.lower() == "no")
+        is_index = (
+            name.lower() == "index" if k else re.fullmatch(f"(?i)no|{INDEX_NAME.pattern}", name)
+        )
         has_numbers = any(_NUMERIC(cells[k]) for _, cells in rows if k < len(cells))
         if is_index or LABEL_NAME.fullmatch(name) or not has_numbers:
             unwanted.add(k)
