@@ -9,15 +9,16 @@ from qdsp.planner import weighted_sum
 from qdsp.planner.batching import GROUP, grouped_program
 from tests.builders.micro import Micro
 from tests.builders.networks import Network, like
-from tests.builders.tflite import build
+from tests.builders.tflite import build, constant
 from tests.support import assert_same_bits
 
 FIT = weighted_sum._fit
+KINDS = ("pointwise", "dense", "depthwise", "pad", "reshape", "join", "slice", "sum", "sum")
 CHANNELS = (1, 3, 8, 16, 24, 40, 65, 120)
 
 
 def random_graph(seed, dtype="int8"):
-    """A chain of convolutions, pads, reshapes and residual sums, some read more than once."""
+    """A chain of convolutions, copies of all kinds and residual sums."""
     net = Network(dtype, seed)
     rng = net.rng
 
@@ -29,12 +30,28 @@ def random_graph(seed, dtype="int8"):
     for _ in range(12):
         x, activation = made[-1], str(rng.choice(["NONE", "RELU", "RELU6"]))
         twins = [other for other in made[:-1] if other.shape == x.shape]
-        kind = rng.choice(["pointwise", "dense", "depthwise", "pad", "reshape", "sum", "sum"])
+        kind = rng.choice(KINDS)
         channels = None if kind == "depthwise" else int(rng.choice(CHANNELS))
         if kind == "sum" and twins:
             made.append(net.join(str(rng.choice(["ADD", "SUB"])), x, twins[0], activation))
         elif kind == "pad":
             made.append(net.pad(x, rng.integers(0, 3, (2, 2)).tolist()))
+        elif kind == "join":
+            parts = [net.convolve(x, channels) for _ in range(2)]
+            parts[1].scale, axis = parts[0].scale, int(rng.integers(1, 4))
+            shape = [size * (1 + (k == axis)) for k, size in enumerate(parts[0].shape)]
+            made.append(
+                net.add(
+                    "CONCATENATION",
+                    parts[:: rng.choice([1, -1])],
+                    like(parts[0], tuple(shape)),
+                    axis=axis,
+                )
+            )
+        elif kind == "slice":
+            begin = [0, int(rng.integers(x.shape[1] // 2 + 1)), 0, 0]
+            shape = tuple(np.subtract(x.shape, begin).tolist())
+            made.append(net.add("SLICE", [x, constant(begin), constant(shape)], like(x, shape)))
         elif kind == "reshape":
             made.append(net.reshape(x, (x.shape[0], x.shape[2], x.shape[1], x.shape[3])))
         elif kind in ("pointwise", "sum"):
