@@ -50,6 +50,8 @@ class Tensor:
     dim_order: Shape = field(default=(), repr=False, kw_only=True)
     # Whether qdsp computed this constant at load. A runtime computes it as the model runs.
     is_folded: bool = field(default=False, repr=False, kw_only=True)
+    # A zero point that the file states without a scale, as a .pte does for a linear layer's result.
+    bare_zero_point: int | None = field(default=None, repr=False, kw_only=True)
     # What plans derive from a constant and may share, such as its packed form.
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -79,4 +81,6 @@ class Tensor:
     def zero_point(self) -> int | None:
         """The zero point of a tensor that has exactly one."""
         found = self.quantization
-        return found.zero_points[0] if found and len(found.zero_points) == 1 else None
+        return (
+            found.zero_points[0] if found and len(found.zero_points) == 1 else self.bare_zero_point
+        )

@@ -32,3 +32,11 @@ def test_a_trace_of_a_batch_with_its_scales(model):
     assert [values.tolist() for values in model.trace([2, -1])] == [[[-3, 7]], [1]]
     with pytest.raises(qdsp.QdspValueError, match="no scale for layer 1"):
         trace.dequantized(1)
+
+
+@pytest.mark.parametrize("shape", [(1, 6), (1, 2, 3, 1)])
+def test_rows_of_features_fit_an_input(shape):
+    model = qdsp.load(build(Op("RELU", [Node(shape, "int8", 1.0)], [Node(shape, "int8", 1.0)])))
+    rows = np.int8([[1, -2, 3], [4, 5, -6]])
+    assert model.run(rows).ravel().tolist() == [1, 0, 3, 4, 5, 0]
+    assert model.run_batch([rows, rows]).shape == (2, *shape)

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import itertools
+import math
 import mmap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -24,8 +25,13 @@ def check_count(tensors: Sequence[Tensor], values: Sequence[Any]) -> None:
 
 
 def fits(shape: Shape, tensor: Tensor) -> bool:
-    """Whether that is the tensor's shape, with or without a batch axis of 1."""
-    return tensor.shape in (shape, (1, *shape))
+    """Whether that is the tensor's shape, with or without a batch axis of 1.
+
+    Rows of features also fit an input that holds them flat, or with a last axis of 1.
+    """
+    is_rows = len(shape) == 2 and min(shape) > 1
+    flat = ((1, math.prod(shape)), (1, *shape, 1)) if is_rows else ()
+    return tensor.shape in (shape, (1, *shape), *flat)
 
 
 def is_batch(tensors: Sequence[Tensor], values: Sequence[Any]) -> bool:
