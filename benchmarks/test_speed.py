@@ -17,7 +17,7 @@ from qdsp.analysis.benchmark import time_calls
 _LAP_SECONDS = 0.04
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=16)
 def checked_trial(work: Work, runner: str) -> Trial:
     trial = work.runners[runner]()
     if not work.in_child:

@@ -27,7 +27,7 @@ class Work:
     # Each sets its trial up, or skips with a reason.
     runners: Mapping[str, Callable[[], Trial]]
     # How many turns each runner gets.
-    laps: int = 9
+    laps: int = 7
     in_child: bool = False
 
 
