@@ -74,6 +74,8 @@ def read_dumps(
 
 
 class _DeviceFile:
+    """The named entries of a device's file, and the model's tensors that they stand for."""
+
     def __init__(self, source: Group | Reader, graph: Graph, request: Request) -> None:
         self.source, self._graph, self._request = source, graph, request
         self._writers = {t: layer.index for layer in graph.layers for t in layer.outputs if t.size}
@@ -115,6 +117,7 @@ class _DeviceFile:
         return []
 
     def by_name(self, numbering: Numbering) -> list[Reading]:
+        """Layers come first and inputs next, so that a log's other lines are left for outputs."""
         notes: list[str] = []
         source, count = self.source, self._request.count
         found = self._read_layers(numbering, notes)

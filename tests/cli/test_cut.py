@@ -14,6 +14,7 @@ from qdsp.formats.tflite.reader import read_tflite
 from tests.builders.micro import Micro
 from tests.builders.small_cnn import images, small_cnn
 from tests.builders.streaming import running_sum, steps
+from tests.builders.tflite import Node, Op, Subgraph, build, constant
 from tests.support import AUDIO_MODELS, DATA, TFLITE_MODELS, assert_same_bits
 
 SHARED = sorted([*TFLITE_MODELS.glob("*.tflite"), *AUDIO_MODELS.glob("*/*.tflite")])
@@ -35,6 +36,24 @@ def assert_cuts_agree(data, xs, stride=1):
 
 def test_every_cut_of_a_network():
     assert_cuts_agree(small_cnn(), images(2))
+
+
+def test_layers_that_run_subgraphs():
+    def value():
+        return Node((1, 6), "int8", 0.5, -5)
+
+    def branch(name):
+        a, b = value(), value()
+        return Subgraph(Op(name, [a, b], [value()]))
+
+    x, twice, chosen, flag = value(), value(), value(), constant(np.array([True]))
+    branches = {"then_subgraph_index": branch("MINIMUM"), "else_subgraph_index": branch("ADD")}
+    data = build(
+        Op("ADD", [x, x], [twice]),
+        Op("IF", [flag, x, twice], [chosen], **branches),
+        Op("ADD", [chosen, x], [value()]),
+    )
+    assert_cuts_agree(data, steps(2))
 
 
 def test_state_that_later_layers_update_is_still_updated():

@@ -103,6 +103,12 @@ def test_a_crc_export_finds_one_wrong_bit(command):
     command("identify", "cnn.tflite", "out/golden.npz", "uart.log", status=1)
 
 
+def test_a_stored_export_with_crcs_and_restarts_still_fits(command):
+    Path("sum.tflite").write_bytes(running_sum())
+    stored = DATA / "exports" / "running_sum_crc_v1.npz"
+    assert "PASS" in command("identify", "sum.tflite", stored, stored).out
+
+
 def test_an_export_of_outputs_has_no_layers(command):
     command("export", "cnn.tflite", "images.npy", "-o", "out", "--samples", 3, "--outputs-only")
     assert not [key for key in np.load("out/golden.npz") if "layer" in key]

@@ -72,9 +72,8 @@ def is_aside(label: str, cells: list[str]) -> bool:
     name = re.search(r"(\w+) *([:=]?) *$", label[-40:])
     if name and INDEX_NAME.fullmatch(name[1]) and all(map(str.isdigit, cells)):
         return cells == sorted(cells, key=lambda cell: (len(cell), cell))
-    is_ramp = all(cell == str(k + (cells[0] == "1")) for k, cell in enumerate(cells))
-    is_bracketed = re.search(r"(?:^|[^:= ]) *[(\[] *$", label)
-    return bool(is_bracketed) or (is_ramp and len(cells) > 2 and not (name and name[2]))
+    is_ramp = len(cells) > 2 and all(c == str(k + (cells[0] == "1")) for k, c in enumerate(cells))
+    return bool(re.search(r"(?:^|[^:= ]) *[(\[] *$", label)) or (is_ramp and not (name and name[2]))
 
 
 def in_index_order(where: str, runs: list[Run], size: int) -> list[Run]:
@@ -93,6 +92,6 @@ def in_index_order(where: str, runs: list[Run], size: int) -> list[Run]:
     count = math.prod(max(axis) - min(axis) + 1 for axis in axes)
     for indexed in rounds if size > 1 and len(runs[0].cells) == 1 else ():
         if len(indexed) != count or indexed.keys() != rounds[0].keys():
-            start = f"{where}, from line {min(indexed.values()).line} on"
-            raise FormatError(f"{start}: an index is missing or repeated")
+            line = min(indexed.values()).line
+            raise FormatError(f"{where}, from line {line} on: an index is missing or repeated")
     return [run for indexed in rounds for _, run in sorted(indexed.items())]

@@ -43,5 +43,5 @@ def dumped_bytes(where: str, lines: Lines) -> bytes | None:
 
 
 def _match(text: str) -> re.Match[str] | None:
-    # The characters at the right may all be spaces, which were stripped.
+    """The characters at the right may all be spaces, which were stripped."""
     return _HEXDUMP.fullmatch(text) or _XXD.fullmatch(text + "  ")

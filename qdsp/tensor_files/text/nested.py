@@ -4,7 +4,6 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ def read_printout(where: str, text: str, tensor: Tensor) -> Values | None:
     return read_cells(where, 1, nested_cells(where, lists), tensor).noting(note)
 
 
-def nested_cells(where: str, source: str | list[Any]) -> Array:
+def nested_cells(where: str, source: str | list[object]) -> Array:
     """The spelled numbers in nested lists, or in text with brackets. Several add a first axis."""
     with suppress(ValueError, RecursionError):
         if isinstance(source, str):

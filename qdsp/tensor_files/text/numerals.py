@@ -79,8 +79,6 @@ def _digits(cell: str) -> str:
 
 def _twos_complement(cell: str, tensor: Tensor) -> int:
     """printf("%x") widens a negative int8 to 0xffffff85, so that is accepted beside 0x85."""
-    value, bits = int(cell, 16), 8 * tensor.dtype.itemsize
-    for width in (bits, 32, 64) if tensor.dtype.kind == "i" else ():
-        if width >= bits and 2**width - 2 ** (bits - 1) <= value < 2**width:
-            return int(value - 2**width)
-    return value
+    value, half = int(cell, 16), 1 << (8 * tensor.dtype.itemsize - 1)
+    moduli = (2 * half, 2**32, 2**64) if tensor.dtype.kind == "i" else ()
+    return next((value - m for m in moduli if m > half and m - half <= value < m), value)

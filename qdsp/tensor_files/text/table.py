@@ -1,12 +1,11 @@
 """What spreadsheets add to rows of numbers: decimal commas, and a header that names columns."""
 
 import csv
-import math
 import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from qdsp.errors import FormatError
 from qdsp.tensor_files.text.fields import INDEX_NAME, SUMMARY
@@ -50,7 +49,7 @@ def find_header(where: str, lines: Lines, size: int) -> tuple[list[str], list[Ro
     """The names of the columns and the rows below them but totals, if there is a header."""
     filled = [line for line in lines if line[1].strip(",;|\t- ")]
     for k, ((number, text), (_, below)) in enumerate(pairwise(filled[: _MOST_TITLES + 1])):
-        inner = below[:-1].replace(",\t", ",") + below[-1] * (below[-1] in text[:-1])
+        inner = (below if below[-1] in text[:-1] else below[:-1]).replace(",\t", ",")
         separator = next((mark for mark in ";|\t," if mark in inner), " ")
         names, cells = _split(text, separator), _split(below, separator)
         is_log = re.search(r":(?!\d\d)|[=\[>]", below) or any(map(_NO_NAME, names))
@@ -88,9 +87,7 @@ def data_columns(names: list[str], rows: list[Row], request: Request) -> Lines:
     """The rows without the columns of words, row numbers and labels."""
     unwanted = set()
     for k, name in enumerate(names if len(names) != request.tensor.size else ()):
-        is_index = (
-            name.lower() == "index" if k else re.fullmatch(f"(?i)no|{INDEX_NAME.pattern}", name)
-        )
+        is_index = re.fullmatch("(?i)index" if k else f"(?i)no|{INDEX_NAME.pattern}", name)
         has_numbers = any(_NUMERIC(cells[k]) for _, cells in rows if k < len(cells))
         if is_index or LABEL_NAME.fullmatch(name) or not has_numbers:
             unwanted.add(k)
@@ -119,7 +116,7 @@ def in_rows(values: Values, request: Request) -> Values:
             sizes = f"{counted(found, 'value')} where other lines have {width:,}"
             raise FormatError(f"{values.where}, line {line} has {sizes}; a sample has {size:,}")
     axes = [length for length in request.tensor.shape if length > 1]
-    is_axis = width in {math.prod(axes[k:]) for k in range(len(axes))}
+    is_axis = width in accumulate(reversed(axes), int.__mul__)
     transposed = count == size or axes == [width, count]
     is_wrapped = is_axis or (size % width == 0 and not transposed) or not values.spellings
     if len(widths) > 1 or 1 in (width, count) or is_wrapped:
