@@ -33,6 +33,7 @@ def test_every_log_gives_the_same_values(tmp_path, name):
     ("text", "tensor", "values", "note"),
     [
         ("yes=3 no=5\nyes=4 no=6", TWO, [3, 5, 4, 6], ""),
+        ("-1,-97\n3,4", TWO, [-1, -97, 3, 4], ""),
         ("in[0]=1 in[1]=2", ONE, [1, 2], ""),
         ("x: -100 cycles=9700\nx: 5 cycles=9800", ONE, [-100, 5], "no other numbers"),
         ("x: -100 gain=3\nx: 5 gain=3", ONE, [-100, 5], "no other numbers"),

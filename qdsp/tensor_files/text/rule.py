@@ -73,7 +73,7 @@ def _candidates(where: str, lines: Lines, radix: int, request: Request) -> Itera
     """Each field, and each way in which several fields may make tensors together."""
     size, found = request.tensor.size, fields.find_fields(lines, radix)
     starts, joined = {runs[0].line: runs for runs in found}, list[list[Run]]()
-    by_width, by_count = defaultdict(list), defaultdict(list)
+    by_width, by_count = (defaultdict[object, list[list[Run]]](list) for _ in range(2))
     for runs in found:
         width, shape = len(runs[0].cells), shape_of(runs[0].label)
         is_even = all(len(run.cells) == width for run in runs)

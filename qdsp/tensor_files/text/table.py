@@ -17,7 +17,7 @@ LABEL_NAME = re.compile(r"labels?|class|target", re.IGNORECASE)
 # A word of nothing but numbers, with a point or a comma in it.
 _MARKED = re.compile(r"""(?<![^\s;|"=])[-+]?\d++[.,][-+\d.,eE]*+(?![^\s;|"])""")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d++,\d++(?:[eE][-+]?\d++)?").fullmatch
-_SEPARATING_COMMA = re.compile(r", +-?\d+,\d|^\w*,[A-Za-z]\w*$", re.MULTILINE).search
+_SEPARATING_COMMA = re.compile(r", +-?\d+,\d|^\w*,[A-Za-z]\w*;?$", re.MULTILINE).search
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}").fullmatch
 _NUMERIC = re.compile(f"{NUMBER[10]}|[0-9a-f]{{2,}}", FLAGS).fullmatch
 _NO_NAME = re.compile(r"[=;|\t]|\d,|:$").search
@@ -69,7 +69,7 @@ def _are_names(where: str, names: list[str], below: list[str], size: int) -> boo
             fix = "remove it if it is a header (header=False in pandas), or else use .npy"
             raise FormatError(f"{where}: 0, 1, 2, ... may be a header or a sample; {fix}")
         return is_sample or not names[0]
-    numbered = [found for name in names if (found := re.fullmatch(r"(\D++)(\d{1,9})", name))]
+    numbered = [it for name in names if (it := re.fullmatch(r"([A-Za-z]\D*+)(\d{1,9})", name))]
     is_series = len({it[1] for it in numbered}) == 1 and int(numbered[0][2]) < 2
     others = set(names) - {it[0] for it in numbered if is_series}
     # A word such as acc is not hex, which has an even number of digits.
