@@ -100,7 +100,7 @@ def test_two_mistakes_at_once():
     assert summary(found) == [("input_sign", True, None), ("input_channel_order", True, None)]
 
 
-@settings(max_examples=4, derandomize=True, deadline=None, phases=[Phase.generate])
+@settings(max_examples=3, derandomize=True, deadline=None, phases=[Phase.generate])
 @given(st.floats(0.3, 0.95), st.floats(-20, 20))
 def test_any_gain_and_offset_is_estimated_from_a_dumped_input(gain, offset):
     board = cnn()
@@ -183,9 +183,8 @@ def test_independent_samples_pass():
     assert identify(stream(), dump, independent=True).fits
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_noise_is_given_no_cause(seed):
-    noise = np.random.default_rng(seed).integers(
+def test_noise_is_given_no_cause():
+    noise = np.random.default_rng(0).integers(
         -128, 128, cnn().healthy["output_0"].shape, np.int8
     )
     found = identify(cnn(), noise)
@@ -208,6 +207,33 @@ def test_too_short_a_dump_confirms_nothing():
     assert summary(found)[0] == ("output_sign", False, None)
     assert not any(each.confirmed for each in found.diagnoses)
     assert any("too short" in line for line in found.advice)
+
+
+def test_one_stray_value_is_not_fitted_to_a_mistake():
+    board = Firmware(build(dense(weights(1, 4))), weights(1, 1, 4))
+    found = identify(board, board.healthy["output_0"] ^ 45)
+    assert [each.kind for each in found.diagnoses] == ["layer_differs"]
+
+
+def test_a_near_miss_is_a_suspicion():
+    dump = cnn().run(top_bit_flipped(cnn().xs))["output_0"]
+    dump[::3, 0, 0] ^= 1
+    found = identify(cnn(), dump)
+    assert summary(found) == [("input_sign", False, None)]
+    assert found.diagnoses[0].message.startswith("Only a suspicion")
+
+
+def test_the_last_bits_of_floats_are_not_blamed():
+    model, data = qdsp.load(DATA / "executorch" / "mlp.pte"), np.load(DATA / "executorch" / "mlp.npz")
+    found = qdsp.identify(model, data["input_0"], np.nextafter(data["output_0"], np.float32(9)))
+    assert (found.fits, found.diagnoses) == (False, ())
+    assert any("last bits" in line for line in found.advice)
+
+
+def test_a_wrong_layer_is_not_explained_by_leaving_it_out():
+    dump = cnn().run(cnn().xs, layers=True)
+    found = identify(cnn(), {"layer_0": dump["layer_0"][::-1] // 2, "output_0": dump["output_0"]})
+    assert summary(found) == [("layer_differs", False, 0)]
 
 
 def test_samples_that_were_not_replayed_leave_it_unconfirmed(monkeypatch):

@@ -122,11 +122,20 @@ def test_desktop_litert(model, resolver, kernels):
         ys.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
     found = qdsp.identify(qdsp.load(path), xs, np.array(ys))
     assert found.fits
-    assert (
-        found[0].options["kernels"] == kernels
-        if found[0].backend.name == "litert"
-        else kernels in str(found)
-    )
+    assert found[0].options.get("kernels") == kernels or f"litert:kernels={kernels}" in str(found)
+
+
+@needs_audio_models
+def test_bins_that_signal_energy_leaves_unwritten_do_not_count():
+    data = (AUDIO_MODELS / "micro_speech" / "audio_preprocessor_int8.tflite").read_bytes()
+    firmware = Firmware(data, np.random.default_rng(0).integers(-9000, 9000, (2, 1, 480), np.int16))
+    dump = firmware.run(firmware.xs, layers=True)
+    layer = next(x for x in qdsp.load(data).layers if x.op == "CUSTOM:SignalEnergy")
+    energy = dump[f"layer_{layer.index}"]
+    energy[..., 0] = 12345
+    assert identify(firmware, dump).fits
+    energy[..., layer.options["start_index"]] += 1
+    assert not identify(firmware, dump).fits
 
 
 @needs_audio_models

@@ -54,7 +54,11 @@ class Search:
             if found := self._confirmed(mistakes):
                 rivals = [pair for pair in found[1:] if self._differ(found[0][0], pair[0])]
                 needed = _MUCH_EVIDENCE if rivals else needed
-                is_sure = self.case.evidence >= needed or found[0][0].kind == "output_constant"
+                # A constant output needs no replay to be seen.
+                needed = 0 if found[0][0].kind == "output_constant" else needed
+                is_sure = self.case.evidence >= needed
+                if self.case.evidence < needed / 2:
+                    return []
                 rivals = first_of_each(rivals, lambda pair: pair[0].kind)
                 return [Hit(*found[0], is_sure), *(Hit(*pair, False) for pair in rivals)]
         return []

@@ -12,7 +12,7 @@ from qdsp.analysis.identify.results import Diagnosis, LayerFit
 from qdsp.analysis.identify.scores import Judge
 from qdsp.analysis.identify.search import ranked
 from qdsp.analysis.identify.sound import Sound
-from qdsp.analysis.identify.suspicions import advice, near_miss, suspicions
+from qdsp.analysis.identify.suspicions import SUSPECTED, advice, near_miss, suspicions
 from qdsp.model.inputs import Batch
 from qdsp.registry import Backend
 from qdsp.tensor_files.dumps import Dump
@@ -86,7 +86,8 @@ def _named(case: Case, hits: list[Hit]) -> Iterator[Diagnosis]:
         elif len(case.record) < case.judge.batch.count:
             doubt = f" This gives the first {len(case.record):,} samples; no more were replayed."
         for each in hit.mistake.parts or (hit.mistake,):
-            message = each.message + (doubt or _arithmetic(hit.backend))
+            message = f"{each.message}{_arithmetic(hit.backend)}"
+            message = f"{SUSPECTED}{each.message}{doubt}" if doubt else message
             backend = None if doubt else hit.backend
             yield Diagnosis(each.kind, not doubt, each.layer, message, backend)
 

@@ -20,6 +20,7 @@ from qdsp.tensor_files.dumps import Dump
 _MUCH_CLOSER = 8
 _ENOUGH_EVIDENCE = 16
 _MOST_SPANS = 3
+SUSPECTED = "Only a suspicion: "
 # A dump with fewer distinct values than this says little.
 _VARIED_VALUES = 5
 
@@ -49,7 +50,7 @@ def near_miss(search: Search) -> Iterator[Diagnosis]:
     if whole and min(whole.values()) * _MUCH_CLOSER < baseline:
         # Of those that come about as near, the catalogue's first is the plainest.
         best = next(m for m in single if whole.get(m, np.inf) <= 1.5 * min(whole.values()))
-        message = f"{best.message} A replay of this comes close, but does not give every value."
+        message = f"{SUSPECTED}{best.message} Its replay comes close, but misses some values."
         yield Diagnosis(best.kind, False, best.layer, message)
 
 

@@ -25,6 +25,8 @@ from qdsp.text import counted
 
 _MOST_CHANNELS = 4
 _FARTHEST_SHIFT = 64
+# Up to here the commonest fills are tried at once; past it, only if the shift comes near.
+_SHORT_SHIFT = 12
 # What may stand in the places that a shift leaves empty.
 _FILLS = ("the other end", "zeros", "the zero point", "the nearest value", "the next sample")
 
@@ -160,7 +162,8 @@ def any_shift(case: Case) -> Iterator[Mistake]:
         for grid, axis in _axes(each):
             reach = min(grid[axis], _FARTHEST_SHIFT + 1)
             for places, way in itertools.product(range(2, reach), (1, -1)):
-                yield _shift(each, grid, axis, way * places)
+                for fill in _FILLS[: 3 if places <= _SHORT_SHIFT else 1]:
+                    yield _shift(each, grid, axis, way * places, fill)
         # A flat input may be rows of any length that divides it.
         for grid in grids(each.tensor.shape)[1:]:
             for axis, places in itertools.product((0, 1), (1, -1, 2, -2)):

@@ -199,6 +199,19 @@ def scale_misused(case: Case) -> Iterator[Mistake]:
 
 
 @family()
+def integers_scaled(case: Case) -> Iterator[Mistake]:
+    def formula(factor: float, real_zero: float, x: Array) -> Array:
+        return (x - real_zero) * factor + real_zero
+
+    for right, factor in itertools.product(_quantizers(case), (0.5, 2)):
+        tensor = right.input.tensor
+        if tensor.zero_point:
+            words = f"multiplies the integers of {{}} by {factor}, zero point and all"
+            change = partial(formula, factor, -tensor.zero_point * (tensor.scale or 1))
+            yield replace(right, kind="input_scale", words=words, formula=change).mistake()
+
+
+@family()
 def normalization(case: Case) -> Iterator[Mistake]:
     formulas: dict[str, Formula] = {
         "2 * x - 1": lambda x: 2 * x - 1,
