@@ -184,9 +184,7 @@ def test_independent_samples_pass():
 
 
 def test_noise_is_given_no_cause():
-    noise = np.random.default_rng(0).integers(
-        -128, 128, cnn().healthy["output_0"].shape, np.int8
-    )
+    noise = np.random.default_rng(0).integers(-128, 128, cnn().healthy["output_0"].shape, np.int8)
     found = identify(cnn(), noise)
     assert (found.diagnoses, found.within_rounding) == ((), False)
     assert "rounding" not in str(found)
@@ -224,7 +222,10 @@ def test_a_near_miss_is_a_suspicion():
 
 
 def test_the_last_bits_of_floats_are_not_blamed():
-    model, data = qdsp.load(DATA / "executorch" / "mlp.pte"), np.load(DATA / "executorch" / "mlp.npz")
+    model, data = (
+        qdsp.load(DATA / "executorch" / "mlp.pte"),
+        np.load(DATA / "executorch" / "mlp.npz"),
+    )
     found = qdsp.identify(model, data["input_0"], np.nextafter(data["output_0"], np.float32(9)))
     assert (found.fits, found.diagnoses) == (False, ())
     assert any("last bits" in line for line in found.advice)

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+import soundfile
 
 import qdsp
 from tests.builders.firmware import PLANTS, File, Firmware
@@ -122,7 +123,7 @@ def test_desktop_litert(model, resolver, kernels):
         ys.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
     found = qdsp.identify(qdsp.load(path), xs, np.array(ys))
     assert found.fits
-    assert found[0].options.get("kernels") == kernels or f"litert:kernels={kernels}" in str(found)
+    assert found[0].options.get("kernels") == kernels or any(kernels in n for n in found.notes)
 
 
 @needs_audio_models
@@ -133,20 +134,20 @@ def test_bins_that_signal_energy_leaves_unwritten_do_not_count():
     layer = next(x for x in qdsp.load(data).layers if x.op == "CUSTOM:SignalEnergy")
     energy = dump[f"layer_{layer.index}"]
     energy[..., 0] = 12345
-    assert identify(firmware, dump).fits
+    found = identify(firmware, dump)
+    assert found.fits
+    assert not any("LiteRT" in note for note in found.notes), "it cannot run this model"
     energy[..., layer.options["start_index"]] += 1
     assert not identify(firmware, dump).fits
 
 
 @needs_audio_models
 class TestSound:
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def alexa(self):
-        """The pipeline, a clip, the clip's features by the real front end, and the board."""
+        """The pipeline, a clip, a function from sound to features, and the board."""
         path = AUDIO_MODELS / "microwakeword" / "alexa.json"
-        wave = pytest.importorskip("soundfile").read(path.with_name("alexa_1.wav"), dtype="int16")[
-            0
-        ]
+        wave, _ = soundfile.read(path.with_name("alexa_1.wav"), dtype="int16")
         pipeline = qdsp.AudioPipeline(path)
 
         def features(sound):

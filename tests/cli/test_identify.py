@@ -85,3 +85,5 @@ def test_a_folder_of_clips_whose_state_was_not_reset(command):
     np.savez("board.npz", **firmware.healthy)
     words = command("identify", folder / "alexa.json", "clips", "board.npz", status=1).words
     assert words.startswith("FAIL (state_carried, confirmed): The front end is right")
+    command("run", folder / "alexa.json", "clips", "-o", "by_clip.npz")
+    assert command("identify", folder / "alexa.json", "clips", "by_clip.npz").out.startswith("PASS")

@@ -66,8 +66,10 @@ def ranked(judge: Judge, notes: list[str]) -> list[Candidate]:
         return candidates
     # The desktop is listed only where it beats every device, since it has none of their options.
     desktop = [candidate for candidate in candidates if candidate.target == _DESKTOP]
-    if same := [str(c.backend) for c in desktop if not judge.score(c.backend).mismatches]:
-        notes.append(f"Desktop LiteRT gives these values too, as {' or '.join(same)}.")
+    same = [each.backend for each in desktop if not judge.score(each.backend).mismatches]
+    if same and all(found.evidence != "not modelled" for found in judge.plans.resolve(same[0])):
+        names = " or ".join(backend.spelled_out() for backend in same)
+        notes.append(f"Desktop LiteRT gives these values too, as {names}.")
     return [candidate for candidate in candidates if candidate not in desktop]
 
 
