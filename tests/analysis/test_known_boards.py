@@ -174,7 +174,7 @@ class TestSound:
 
     def test_the_network_is_at_fault(self, alexa):
         pipeline, wave, _, firmware = alexa
-        dump = firmware.run(firmware.xs, reset=range(0, len(firmware.xs), 30))
+        dump = firmware.run(firmware.xs, reset=range(len(firmware.xs)))
         first = qdsp.identify(pipeline, wave, {**dump, "input_0": firmware.xs}).diagnoses[0]
         assert first.kind == "state_reset"
         assert "the network is at fault" in first.message
