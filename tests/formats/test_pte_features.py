@@ -258,13 +258,20 @@ def test_a_scale_reaches_every_tensor_that_holds_the_same_values():
     layers = qdsp.load(PROGRAMS / "conv1d_pad.pte").layers
     found = [(layer.outputs[0].scale, layer.outputs[0].zero_point) for layer in layers]
     before, after, nothing = layers[0].args[1:3], layers[5].args[1:3], (None, None)
-    assert found == [before, before, nothing, after, after, nothing]
+    # Layer 2 permutes the weight, of which the file states only the zero point.
+    assert found == [before, before, (None, 0), after, after, nothing]
     assert layers[3].args[2].scale == layers[3].args[9]
 
 
 def test_the_output_of_a_linear_layer_gets_its_scale_from_its_reader():
     *_, linear, dequantize, _ = qdsp.load(PROGRAMS / "stream.pte").layers
     assert (linear.outputs[0].scale, linear.outputs[0].zero_point) == dequantize.args[1:3]
+
+
+def test_a_zero_point_is_given_where_the_file_states_no_scale():
+    _, linear, relu, *_ = qdsp.load(DATA / "executorch" / "mlp.pte").layers
+    tensors = linear.outputs[0], linear.weights["weight"], relu.outputs[0]
+    assert [(t.scale, t.zero_point) for t in tensors] == [(None, 7), (None, -1), (None, -128)]
 
 
 def test_scales_per_channel():

@@ -17,7 +17,7 @@ from qdsp.formats.pte.bundle import bundled_program, is_bundle
 from qdsp.formats.pte.container import Container
 from qdsp.formats.pte.memory import Arena
 from qdsp.formats.pte.method import Branch, Instruction, Method, read_method
-from qdsp.formats.pte.quantization import quantizations
+from qdsp.formats.pte.quantization import fill_in_quantization
 from qdsp.formats.pte.values import TensorSpec
 from qdsp.model.graph import Graph, Layer
 from qdsp.planner.events import warn
@@ -44,9 +44,7 @@ def read_pte(program: bytes, *, method: str | None = None, data: Sequence[bytes]
     layers = flow.layers(decoded.steps)
     outputs = tuple(flow.read(spec, "output list") for spec in decoded.outputs)
     graph = Graph("executorch", layers, inputs, outputs, flow.tensors)
-    for tensor, quantization in quantizations(graph).items():
-        # These follow from the finished graph, whose tensors nobody else has seen yet.
-        object.__setattr__(tensor, "quantization", quantization)
+    fill_in_quantization(graph)
     return graph
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -28,19 +28,32 @@ _STATED = (
     ("bias", "bias_scale", None),
     *((bias, "b_scale", None) for bias in ("bias", "bias_inputs", "bias_hidden")),
 )
+# Layers that rescale by a multiplier state these zero points, and no scales.
+_STATED_BARE = (("output", "out_zero_point"), ("weight", "weight_zero_point"))
 # Operators whose result is measured like their first argument, besides those that only move data.
 _SELECTING = ("quantized_max_pool2d_nchw", "quantized_max_pool2d_nhwc")
 
 
-def quantizations(graph: Graph) -> dict[Tensor, Quantization]:
-    """Of each integer tensor for which the file gives one answer.
+Statements = Iterator[tuple[Tensor, Quantization]]
+
+
+def fill_in_quantization(graph: Graph) -> None:
+    """The tensors are frozen, so this is only for a graph that nobody else has seen yet."""
+    for tensor, quantization in _settled(graph, _stated_by).items():
+        object.__setattr__(tensor, "quantization", quantization)
+    for tensor, bare in _settled(graph, _zero_points_stated_by).items():
+        object.__setattr__(tensor, "bare_zero_point", bare.zero_points[0])
+
+
+def _settled(graph: Graph, stated_by: Callable[[Layer], Statements]) -> dict[Tensor, Quantization]:
+    """The parameters of each integer tensor for which the file gives one answer.
 
     That is what a layer states of it, or else of a tensor that holds the same values elsewhere.
     """
     stated: dict[Tensor, set[Quantization]] = defaultdict(set)
     copies: dict[Tensor, list[Tensor]] = defaultdict(list)
     layers = list(_all_layers(graph))
-    for tensor, quantization in chain.from_iterable(map(_stated_by, layers)):
+    for tensor, quantization in chain.from_iterable(map(stated_by, layers)):
         stated[tensor].add(quantization)
     read = tensors_in([graph.outputs, *(layer.args for layer in layers)])
     views = [(tensor.view_of[0], tensor) for tensor in read if tensor.view_of]
@@ -52,7 +65,7 @@ def quantizations(graph: Graph) -> dict[Tensor, Quantization]:
     for group in _connected(copies):
         every = set().union(*(stated[tensor] for tensor in group))
         # Parameters per channel do not survive a change of shape.
-        if len(every) == 1 and len((only := every.pop()).scales) == 1:
+        if len(every) == 1 and len((only := every.pop()).zero_points) == 1:
             found |= dict.fromkeys(group, only)
     # An input's scale decides how files of floats are read for it, so only a layer that turns it
     # straight into real values may give it one.
@@ -69,12 +82,24 @@ def _all_layers(graph: Graph) -> Iterator[Layer]:
             yield from _all_layers(subgraph)
 
 
-def _stated_by(layer: Layer) -> Iterator[tuple[Tensor, Quantization]]:
+def _named_arguments(layer: Layer) -> dict[str, Any]:
     operator = operators("executorch").get(layer.op)
     if operator is None or "quantize" not in layer.op or len(layer.outputs) != 1:
-        return
+        return {}
     names = (parameter.name for parameter in operator.parameters)
-    args: dict[str, Any] = dict(zip(names, layer.args, strict=False), output=layer.outputs[0])
+    return dict(zip(names, layer.args, strict=False), output=layer.outputs[0])
+
+
+def _zero_points_stated_by(layer: Layer) -> Statements:
+    args = _named_arguments(layer)
+    for tensor_name, zero_name in _STATED_BARE:
+        tensor, numbers = args.get(tensor_name), tuple({*_numbers(args.get(zero_name))})
+        if isinstance(tensor, Tensor) and [*map(type, numbers)] == [int]:
+            yield tensor, Quantization((), numbers)
+
+
+def _stated_by(layer: Layer) -> Statements:
+    args = _named_arguments(layer)
     for tensor_name, scale_name, zero_name in _STATED:
         tensor, scales = args.get(tensor_name), _numbers(args.get(scale_name))
         zero = args.get(zero_name or "")
