@@ -1,5 +1,9 @@
 """Both backends against the float model."""
 
+import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -7,7 +11,7 @@ import qdsp
 from qdsp.cli import main
 from qdsp.demo import MODEL
 from tests.analysis.samples import digits
-from tests.support import TFLITE_MODELS, needs_tflite_models
+from tests.support import DATA, TFLITE_MODELS, needs_tflite_models
 
 
 def snr(expected, actual):
@@ -98,3 +102,28 @@ def test_a_float_model_gets_real_inputs(tmp_path, monkeypatch):
     assert qdsp.load_report("r.json").from_baseline[0].snr_db == snr(floats.run_batch(reals), ys)
     with pytest.raises(qdsp.QdspTypeError, match="give real, unquantized values"):
         qdsp.compare(model, xs, baseline=model.run_batch(xs))
+
+
+class RunningSum:
+    """Stands in for the torch module behind acc.pte, which returns twice its running sum."""
+
+    training, total = False, 0
+
+    def modules(self):
+        return [self]
+
+    def __call__(self, x):
+        self.total = self.total + x
+        return 2 * self.total
+
+
+@pytest.mark.parametrize("independent", [False, True])
+def test_a_torch_module_restarts_with_the_model_and_is_left_alone(monkeypatch, independent):
+    torch = SimpleNamespace(nn=SimpleNamespace(Module=RunningSum), no_grad=nullcontext)
+    torch.tensor = np.array
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    model, module = qdsp.load(DATA / "programs" / "acc.pte"), RunningSum()
+    xs = np.ones((3, *model.inputs[0].shape), np.float32)
+    found = qdsp.compare(model, xs, baseline=module, independent=independent)
+    assert [loss.max_abs for loss in found.from_baseline] == [0, 0]
+    assert module.total == 0

@@ -1,5 +1,6 @@
 """Measures both backends against the float model, in real numbers."""
 
+import copy
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -94,10 +95,16 @@ class Baseline:
                 f"its {kind} is in training mode, which gives other outputs; call .eval() first",
             )
 
-        def run_one(sample: Sequence[Array]) -> list[Array]:
+        module, has_state = function, bool(self._subject.network.state.tensors)
+
+        def run_one(number: int, sample: Sequence[Array]) -> list[Array]:
+            nonlocal module
             if is_module:
+                if has_state and self._subject.history(number).start == number:
+                    # The module's buffers start afresh when the model's do, and the user's stay.
+                    module = copy.deepcopy(function)
                 with torch.no_grad():
-                    result = function(*map(torch.tensor, sample))
+                    result = module(*map(torch.tensor, sample))
             else:
                 result = function(*map(np.array, sample))
             with naming("baseline"):
@@ -105,8 +112,8 @@ class Baseline:
                 self._check_outputs([(array.shape, array.dtype) for array in arrays])
             return [array.copy() for array in arrays]
 
-        def run(_rows: slice, inputs: list[Array]) -> list[Array]:
-            results = map(run_one, zip(*inputs, strict=True))
+        def run(rows: slice, inputs: list[Array]) -> list[Array]:
+            results = map(run_one, range(rows.start, rows.stop), zip(*inputs, strict=True))
             return [np.stack(parts) for parts in zip(*results, strict=True)]
 
         return run
