@@ -1,6 +1,7 @@
 """Times a model, an operator or a kernel on this computer. It says nothing about a DSP's time."""
 
 import contextlib
+import copy
 import functools
 import gc
 import math
@@ -146,7 +147,11 @@ def benchmark(
             random = (kwargs.pop(name, None) for name in ("samples", "seed"))
             found = subject_of(subject, args, kwargs, chosen, *random)
             return _of_model(subject, found, chosen, seconds)
-        function = subject if isinstance(subject, Kernel) else _operator(subject, args, kwargs)
+        if isinstance(subject, Kernel):
+            # It may write to its arguments, as a filter does to its state.
+            function, (args, kwargs) = subject, copy.deepcopy((args, kwargs))
+        else:
+            function = _operator(subject, args, kwargs)
         calls = [functools.partial(function, *args, **kwargs, backend=b) for b in chosen]
         rows = map(_timing, chosen, time_calls(calls, seconds))
     return Benchmark(function.__name__, None, tuple(rows))

@@ -43,7 +43,7 @@ class KernelCall(Computation):
 
     def run(
         self, bound: BoundKernel, watch: tuple[int, int] | None = None
-    ) -> tuple[list[Array], list[int], Array]:
+    ) -> tuple[list[Array], list[int], Any]:
         """The outputs, and the counters and log of `BoundKernel.run`."""
         returned, given, (counters, log) = self._call(bound, watch)
         outputs = [*returned, *(given[number] for number in self._written)]

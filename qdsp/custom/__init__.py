@@ -7,17 +7,17 @@ from typing import Any, overload
 
 import numba
 
+from qdsp.custom import arithmetic
 from qdsp.custom.arithmetic import COUNTERS, MISTAKES, Settings, as_log, new_log
 from qdsp.custom.borrowing import borrow, checked_operator
 from qdsp.custom.interpreter import EmulatedDsp, interpret
-from qdsp.errors import QdspTypeError, QdspValueError, QdspWarning
+from qdsp.errors import QdspTypeError, QdspValueError, QdspWarning, UnsupportedError
 from qdsp.interrupts import signals_deferred
 from qdsp.planner.control_flow import NestedResolution, innermost
 from qdsp.planner.events import Event, Executable, warn
 from qdsp.planner.requantize import on_floats
 from qdsp.registry import BackendLike, Resolution
 from qdsp.registry.backend import current_backend
-from qdsp.tensor import Array
 
 
 @overload
@@ -118,9 +118,9 @@ class BoundKernel:
         name, bits = kernel.__name__, self.rules[0].accumulator_bits
         outcome = " and saturated" if self.rules[0].left_shift == "saturate" else " and wrapped"
         events = [
-            Event("overflow", name, 0, resolution.overflow_advice, False, bits),
-            Event("shift", name, 1, outcome, False),
-            Event("nan", name, 2, "", False),
+            Event("overflow", name, arithmetic.OVERFLOWS, resolution.overflow_advice, False, bits),
+            Event("shift", name, arithmetic.SHIFT_OVERFLOWS, outcome, False),
+            Event("nan", name, arithmetic.NANS, "", False),
         ]
         # There is no native program, only the events that it would count.
         self.executable = Executable(None, events, [])  # type: ignore[arg-type]
@@ -132,7 +132,7 @@ class BoundKernel:
         *,
         compiled: bool = True,
         watch: tuple[int, int] | None = None,
-    ) -> tuple[Any, list[int], Array]:
+    ) -> tuple[Any, list[int], Any]:
         """The kernel's result, the counts of its events, and the log.
 
         `watch` gives the log's `watched` and `avoided`.
@@ -158,11 +158,12 @@ class BoundKernel:
             result = kernel._compiled(dsp, *args, **kwargs)
         else:
             result = interpret(kernel.__wrapped__, dsp, *args, **kwargs)
-        *counters, mistake = words[: COUNTERS + 1].tolist()
+        *counters, mistake = words[: COUNTERS + 1]
         if mistake:
             value = as_log(words).mistaken_value
             told = MISTAKES[mistake].format(value=value, backend=self._backend)
-            raise QdspValueError(f"{kernel.__name__}: {told}")
+            kind = UnsupportedError if mistake == arithmetic.NOT_SERVED else QdspValueError
+            raise kind(f"{kernel.__name__}: {told}")
         return result, counters, words
 
 

@@ -4,6 +4,7 @@ The rules of the usual backends have short paths, and a kernel is compiled once 
 it meets. Other rules, and whatever must be counted, take the slow path, which reads them as data.
 """
 
+import ctypes
 import operator
 from typing import Any, NamedTuple
 
@@ -30,10 +31,9 @@ from qdsp.arith.rounding import (
     wrap,
 )
 from qdsp.custom import general
-from qdsp.custom.general import SATURATE, UNBOUNDED, outlined, seldom_called
+from qdsp.custom.general import SATURATE, UNBOUNDED, count, outlined, seldom_called
 from qdsp.registry import Rules
 from qdsp.simd.jit import INLINE
-from qdsp.tensor import Array
 
 _PATHS = _SLOW, _DOUBLE, _SINGLE, _EXACT, _FLOAT32_AWAY, _FLOAT32_EVEN = range(6)
 # Adding 0.5 itself would round 0.49999997 up to 1.
@@ -52,10 +52,11 @@ MISTAKES = (
     "{backend} rescales here with a vector step of its own, which cannot serve a scalar loop; "
     "choose another backend, or borrow another operator's rules with like=",
 )
-_SUM, _MULTIPLIER, _SHIFT, _LIMIT, _ORDER, _SCALE, _NOT_SERVED = range(1, len(MISTAKES))
+_SUM, _MULTIPLIER, _SHIFT, _LIMIT, _ORDER, _SCALE, NOT_SERVED = range(1, len(MISTAKES))
 
 # What a run leaves behind. It starts as zeros, and its first COUNTERS words are the events' counts.
 COUNTERS = 3
+OVERFLOWS, SHIFT_OVERFLOWS, NANS = range(COUNTERS)
 _LOG_FIELDS = (
     *("overflows", "shift_overflows", "nans", "mistake", "mistaken_value"),
     # The slow path numbers its rescales from 1, and analysis can watch one. From that one on, a
@@ -69,13 +70,12 @@ _LOG_FIELDS = (
 _REALS = ("mistaken_value", "x", "scale")
 _LOG = np.dtype((np.record, [(name, "f8" if name in _REALS else "i8") for name in _LOG_FIELDS]))
 
+# Every call makes one. A NumPy array takes several times as long to make and give its address.
+new_log = ctypes.c_int64 * len(_LOG_FIELDS)
 
-def new_log() -> Array:
-    return np.zeros(len(_LOG_FIELDS), np.int64)
 
-
-def as_log(words: Array) -> Any:
-    return words.view(_LOG)[0]
+def as_log(words: Any) -> Any:
+    return np.frombuffer(words, _LOG)[0]
 
 
 class Arithmetic(NamedTuple):
@@ -131,10 +131,10 @@ class Settings:
         self._numbers = (*paths, int(self._records[1].source), rules[2].floats == "float64")
         self._addresses = [record.base.ctypes.data for record in self._records]
 
-    def dsp(self, words: Array, compiled: bool) -> Arithmetic:
+    def dsp(self, words: Any, compiled: bool) -> Arithmetic:
         """`words` come from `new_log`. Compiled code is given addresses in place of records."""
         if compiled:
-            return self._class(*self._numbers, *self._addresses, words.ctypes.data)
+            return self._class(*self._numbers, *self._addresses, ctypes.addressof(words))
         return self._class(*self._numbers, *self._records, as_log(words))
 
 
@@ -174,7 +174,7 @@ def _accumulate(dsp: Any, path: int, total: int, bias: int) -> Any:
 def _accumulate_slowly(rules: Any, log: Any, total: int, bias: int) -> Any:
     seldom_called()
     bits, held = int(rules.accumulator_bits), total + bias
-    log.overflows += wrap(total, bits) != total or wrap(held, bits) != held
+    count(log, OVERFLOWS, wrap(total, bits) != total or wrap(held, bits) != held)
     if rules.accumulator == SATURATE:
         held = saturate(saturate(total, bits) + bias, bits)
     elif rules.accumulator != UNBOUNDED:
@@ -202,7 +202,10 @@ def _requantize(
     # The sum must fit 32 bits after the left shift. No sum passes if the rest is not valid.
     left = max(shift, 0) & 31
     room = (2**31 >> left) * valid
-    if path == _SLOW or not _is_below(acc + room, 2 * room):
+    # For a sum of a narrow type, the first test does not depend on the data. The compiler then
+    # takes it out of the caller's loop, and can vectorize that.
+    is_usual = valid & (left == 0) & (acc + 2**31 >> 32 == 0)
+    if path == _SLOW or not (is_usual or _is_below(acc + room, 2 * room)):
         return _requantize_slowly(dsp.requantize_rules, dsp.log, acc, multiplier, shift, limits)
     if path == _DOUBLE:
         product = rounding_doubling_high_mul(acc, multiplier << left)
@@ -252,7 +255,7 @@ def _requantize_slowly(
     (gain, factor, divisor), shift = general.from_fixed_point(rules, multiplier, shift)
     if rules.left_shift != UNBOUNDED and shift > 0:
         overflows = wrap(acc, 32 - shift) != acc
-        log.shift_overflows += overflows
+        count(log, SHIFT_OVERFLOWS, overflows)
         if overflows and rules.left_shift == SATURATE:
             acc = saturate(saturate(acc, 32) << shift, 32)
         else:
@@ -282,7 +285,7 @@ def _quantize_slowly(
     log.rescales += 1
     if log.rescales == log.watched:
         log.x, log.scale = x, scale
-    log.nans += x != x
+    count(log, NANS, x != x)
     parts, shift = general.from_scale(rules, scale)
     return _finish(rules, log, general.rescale(rules, x, parts, shift, limits[0]), limits)
 
@@ -300,7 +303,7 @@ def _dequantize(dsp: Any, q: int, scale: float, zero_point: int) -> Any:
 def _finish(rules: Any, log: Any, value: float, limits: tuple[int, int, int]) -> Any:
     zero_point, low, high = limits
     if not rules.is_served:
-        return _refuse(log, _NOT_SERVED, 0.0)
+        return _refuse(log, NOT_SERVED, 0.0)
     for number in limits:
         if wrap(number, 32) != number:
             return _refuse(log, _LIMIT, float(number))

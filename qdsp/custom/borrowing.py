@@ -105,6 +105,8 @@ def borrow(kernel: str, like: str | None, backend: Backend) -> NestedResolution:
     )
     if answers[0].rules.summation == "float32":
         note += f"; {calls[0].op} sums in float32 here, and differs from an exact sum past 2^24"
+    if answers[0].rules.custom or answers[1].rules.custom:
+        note += "; the target has a vector step of its own, and a call that needs it is refused"
     parts = tuple(map(_only_arithmetic, answers))
     summary = replace(
         parts[0], function=f"your kernel {kernel}", evidence=_evidence(answers), note=note

@@ -89,6 +89,26 @@ def _mark(context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
     return context.get_dummy_value()
 
 
+def count(log: Any, word: int, happened: Any) -> None:
+    """Add 1 to a word of the log. Compiled, this is atomic, since `prange` shares the log."""
+    log[word] += happened
+
+
+@intrinsic
+def _increment(_typing: Any, log: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        one = context.get_constant(types.int64, 1)
+        words = builder.bitcast(args[0], one.type.as_pointer())
+        return builder.atomic_rmw("add", builder.gep(words, [args[1]]), one, "monotonic")
+
+    return types.int64(log, types.int64), emit
+
+
+@overload(count, jit_options=KERNEL, strict=False)
+def _compiled_count(log: Any, word: Any, happened: Any) -> Any:
+    return lambda log, word, happened: _increment(log, word) if happened else 0
+
+
 @scalar
 def _narrow(x: Any) -> Any:
     return np.float64(np.float32(x))

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numba.core.registry import cpu_target
 from numba.np.numpy_support import as_dtype, from_dtype, ufunc_find_matching_loop
+from numba.typed import List
 
 from qdsp.custom.arithmetic import Arithmetic
 
@@ -94,7 +95,9 @@ def _emulated(value: Any) -> Any:
         return value.view(_Array)
     if isinstance(value, tuple):
         return _same_tuple(value, map(_emulated, value))
-    if isinstance(value, _NUMBERS) and not isinstance(value, bool | np.bool_):
+    if isinstance(value, list | List) and any(type(item) is np.ndarray for item in value):
+        return [*map(_emulated, value)]
+    if isinstance(value, _NUMBERS):
         return _scalar_type(_dtype(value))(value)
     return value
 
@@ -105,6 +108,8 @@ def _plain(value: Any, to_python: bool = False) -> Any:
         return value.view(np.ndarray)
     if isinstance(value, tuple | list):
         return _same_tuple(value, (_plain(item, to_python) for item in value))
+    if isinstance(value, _Bool):
+        return bool(value)
     if isinstance(value, np.number):
         return value.item() if to_python else value.dtype.type(value.item())
     return value
@@ -115,7 +120,7 @@ def _same_tuple(like: Any, items: Any) -> Any:
 
 
 def _dtype(number: Any) -> np.dtype[Any]:
-    return number.dtype if isinstance(number, np.generic) else np.asarray(number).dtype
+    return number.dtype if isinstance(number, np.generic | _Bool) else np.asarray(number).dtype
 
 
 def _cast(value: Any, dtype: Any) -> Any:
@@ -130,6 +135,9 @@ class EmulatedDsp:
 
 
 class _Array(np.ndarray[Any, Any]):
+    # Above the scalars', so that an array's operators do not defer to theirs.
+    __array_priority__ = 2
+
     def __getitem__(self, index: Any) -> Any:
         return _emulated(super().__getitem__(index))
 
@@ -189,18 +197,41 @@ def _operate(function: Any, *operands: Any) -> Any:
 
 @functools.cache
 def _scalar_type(dtype: np.dtype[Any]) -> Any:
+    if dtype.kind == "b":
+        return _Bool
+
     def new(cls: Any, value: Any = 0) -> Any:
         cast = _cast(value, dtype)
         return cast.view(_Array) if cast.ndim else dtype.type.__new__(cls, cast)
 
-    members: dict[str, Any] = {"__new__": new, "__array_priority__": 1}
+    members = {"__new__": new, "__array_priority__": 1, "__hash__": dtype.type.__hash__}
+    return type(dtype.name, (dtype.type,), members | _operators())
+
+
+def _operators() -> dict[str, Any]:
+    members: dict[str, Any] = {}
     for name in (*_BINARY, "and", "or", "xor"):
         function = getattr(operator, f"__{name}__")
         members[f"__{name}__"] = lambda a, b, f=function: _operate(f, a, b)
         members[f"__r{name}__"] = lambda a, b, f=function: _operate(f, b, a)
+    for function in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge):
+        members[f"__{function.__name__}__"] = lambda a, b, f=function: _operate(f, a, b)
     for name, function in (("neg", operator.neg), ("invert", operator.invert), ("abs", abs)):
         members[f"__{name}__"] = lambda a, f=function: _operate(f, a)
-    return type(dtype.name, (dtype.type,), members)
+    return members
+
+
+class _Bool(int):
+    """NumPy's bool cannot be subclassed, and gives True for True + True, where Numba gives 2."""
+
+    dtype = np.dtype(bool)
+
+    def __new__(cls, value: Any) -> "_Bool":
+        return super().__new__(cls, bool(value))
+
+
+for _name, _member in _operators().items():
+    setattr(_Bool, _name, _member)
 
 
 _SCALAR_TYPES = {np.dtype(code).type for code in np.typecodes["AllInteger"] + "fd"}

@@ -63,3 +63,13 @@ def test_a_model_is_timed_by_layer(capsys):
 def test_bad_arguments(arguments, message):
     with pytest.raises(qdsp.QdspError, match=message):
         qdsp.benchmark(qdsp.load(MODEL), **arguments)
+
+
+def test_a_kernel_that_writes_to_its_argument_leaves_the_users_alone():
+    @qdsp.kernel
+    def tick(dsp, state):
+        state[0] += 1
+
+    state = np.zeros(1, np.int64)
+    assert qdsp.benchmark(tick, state, backends=["hifi"], seconds=0)[0].rounds >= 3
+    assert state[0] == 0

@@ -44,8 +44,10 @@ def test_resolve_claims_no_vendor_function():
 
 
 def test_a_targets_own_vector_step_is_refused():
-    with pytest.raises(qdsp.QdspValueError, match="dense: own rescales here with a vector step"):
-        dense(*ARGS, backend=target_with(Rules(custom=lambda to: ())))
+    backend = target_with(Rules(custom=lambda to: ()))
+    with pytest.raises(qdsp.UnsupportedError, match="dense: own rescales here with a vector step"):
+        dense(*ARGS, backend=backend)
+    assert "is refused" in dense.resolve(backend=backend).note
 
 
 def test_redefining_and_calling_from_other_compiled_code():
@@ -68,7 +70,9 @@ def test_prange_and_keywords():
             y[i] = dsp.requantize(x[i], 2**30, shift, 0, low, 127)
         return y
 
-    assert spread(np.int8([5, -9]), low=0, backend="hifi").tolist() == [2, 0]
+    assert spread(np.int64([5, -9]), low=0, backend="hifi").tolist() == [2, 0]
+    with pytest.warns(qdsp.OverflowWarning, match="spread: 1000000 sum"):
+        spread(np.full(10**6, 2**31), low=0, backend="hifi")
 
 
 def test_a_callees_own_like_is_not_dropped_in_silence():
@@ -199,3 +203,19 @@ def test_without_the_jit_it_gives_the_compiled_bits():
     command = [sys.executable, "-W", "error", "-c", script]
     printed = subprocess.check_output(command, env=environment, cwd=ROOT, text=True)
     assert printed.strip() == str(built_in(*operands(3), *ARGS[3:], backend="hifi").tolist())
+
+
+def test_plain_python_has_numbas_arrays_with_scalars_booleans_and_lists():
+    @qdsp.kernel
+    def mixed(dsp, x, zero_point, rows):
+        x[:2] += zero_point
+        sign, flags = (x[0] > 0) - (x[0] < 0), x > 0
+        both = flags[1] + flags[2], ~((x[1] > 0) & (x[2] > 0)), x[2] == 7
+        return x - zero_point, x * x[0], sign, *both, rows[0][0] * rows[0][0]
+
+    compiled, plain = (
+        run(TABLE.copy(), -100, numba.typed.List([TABLE])) for run in (mixed, mixed.py_func)
+    )
+    assert compiled[2:] == (0, 2, False, True, 10000)
+    for actual, expected in zip(plain, compiled, strict=True):
+        assert_same_bits(np.asarray(actual), np.asarray(expected))

@@ -64,7 +64,11 @@ def _copy(input: Data, src: Data, non_blocking: Any) -> Computation:
 def _copy_in_place(
     input: Data, src: Data, non_blocking: Any, *, overwrites_live_tensor: bool = False
 ) -> Computation:
-    """How the exporter writes a mutable buffer back. The flag is from the reader, for targets."""
+    """How the exporter writes a mutable buffer back.
+
+    The reader sets `overwrites_live_tensor` where this write would, on a device, change a tensor
+    that is read later. It changes nothing here, and lets a target warn.
+    """
     return _stored(input, _copy.define(input, src, non_blocking))
 
 

@@ -24,7 +24,8 @@ def _cond(
 ) -> Computation:
     """The first branch runs if every item of `condition` is true, and otherwise the second.
 
-    The flag is from the reader, for targets.
+    The reader sets `result_is_misplaced` where a real runtime would read the result from the wrong
+    memory. It changes nothing here, and lets a target warn.
     """
     check_type("condition", condition, "bool")
 
