@@ -56,7 +56,8 @@ def _rows(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 
 def api_page() -> str:
-    rows, seen = defaultdict(list), set()
+    rows: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    seen = set()
     for module in (qdsp, qdsp.testing, qdsp.registry, qdsp.nnlib):
         for name in module.__all__:
             value = getattr(module, name)

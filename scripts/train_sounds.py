@@ -71,7 +71,7 @@ def train(features: Array, labels: Array, grid: tuple[int, int]) -> Layers:
 
 def quantized(layers: Layers, calibration: Array, grid: tuple[int, int]) -> bytes:
     x = Node((1, ROWS, CHANNELS, 1), "int8", INPUT_SCALE, -128, name="features")
-    ops = []
+    ops: list[Op] = []
     for (weight, bias), seen in zip(layers, forward(layers, calibration)[1], strict=True):
         weight = weight if ops else weight * GAIN
         scales = (np.abs(weight).max(axis=1) / 127).astype(np.float32)

@@ -42,7 +42,7 @@ class _Guarded:
 
     def __init__(self, stream: Any, raises: bool) -> None:
         # Python has None for a closed stream. Every write to this stand-in fails.
-        self._stream = stream or io.TextIOWrapper(io.BufferedReader(io.BytesIO()))  # type: ignore[arg-type]
+        self._stream = stream or io.TextIOWrapper(io.BufferedReader(io.BytesIO()))
         self._raises = raises
         if isinstance(stream, io.TextIOWrapper):
             # A character that the terminal lacks is printed as an escape.
@@ -72,7 +72,8 @@ class _Guarded:
 
 @contextmanager
 def guarded_streams() -> Iterator[None]:
-    out, err = _Guarded(sys.stdout, raises=True), _Guarded(sys.stderr, raises=False)
+    out: Any = _Guarded(sys.stdout, raises=True)
+    err: Any = _Guarded(sys.stderr, raises=False)
     with redirect_stdout(out), redirect_stderr(err):
         yield
 
