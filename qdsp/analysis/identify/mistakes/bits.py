@@ -34,7 +34,8 @@ def byte_orders(tensor: Tensor) -> Iterator[tuple[str, Change]]:
     if width > 1:
         yield "the bytes of each value reversed", partial(reverse, width, 1)
     for word, unit in ((4, 1), (2, 1), (4, 2)):
-        if tensor.nbytes % word == 0 and (word, unit) != (width, 1):
+        # Two bytes alone are two values in the wrong order, and are named as that.
+        if tensor.nbytes > 2 and tensor.nbytes % word == 0 and (word, unit) != (width, 1):
             parts = "bytes" if unit == 1 else "halves"
             yield f"the {parts} of each {8 * word}-bit word reversed", partial(reverse, word, unit)
 
