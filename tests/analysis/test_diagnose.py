@@ -229,6 +229,9 @@ def test_the_last_bits_of_floats_are_not_blamed():
     found = qdsp.identify(model, data["input_0"], np.nextafter(data["output_0"], np.float32(9)))
     assert (found.fits, found.diagnoses) == (False, ())
     assert any("last bits" in line for line in found.advice)
+    swapped = np.nextafter(data["output_0"], np.float32(9)).byteswap()
+    found = qdsp.identify(model, data["input_0"], swapped)
+    assert summary(found) == [("output_byte_order", False, None)]
 
 
 def test_a_wrong_layer_is_not_explained_by_leaving_it_out():

@@ -93,10 +93,12 @@ def identify_samples(
     if fits:
         found = Findings([*known_defects(judge, fitting)], layers=judge.isolation.layer_fits(None))
         notes += weaknesses(judge, devices)
-    elif reading.doubt:
+    elif reading.doubt and not choice.diagnosis:
         raise FormatError(reading.doubt)
     else:
         found = diagnose(carrying, judge, inputs, samples.reals, sound)
+        if reading.doubt and not (found.is_confirmed or found.within_rounding):
+            raise FormatError(reading.doubt)
     if sound:
         features_match = bool(inputs) and not wrong_inputs
         found.diagnoses = list(with_side(found.diagnoses, features_match))

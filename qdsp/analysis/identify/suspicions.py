@@ -1,6 +1,7 @@
 """What a dump suggests when no replay gives it, and what to dump next."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from qdsp.analysis.identify.isolation import Span
 from qdsp.analysis.identify.misses import describe, is_noise
 from qdsp.analysis.identify.mistake import NO_MISTAKE
 from qdsp.analysis.identify.mistakes.arena import READ_EARLIER, WRITE_AGAIN
-from qdsp.analysis.identify.record import distance
+from qdsp.analysis.identify.record import distance, is_last_bits
 from qdsp.analysis.identify.results import Diagnosis
 from qdsp.registry import get_backend
 from qdsp.tensor import Array
@@ -27,8 +28,8 @@ _VARIED_VALUES = 5
 
 def suspicions(search: Search) -> list[Diagnosis]:
     case = search.case
-    if overwritten := list(_layers_overwritten(case)):
-        return overwritten
+    if misprinted := [*_layers_overwritten(case), *_floats_byte_swapped(case)]:
+        return misprinted
     spans = [_span_differs(case, span) for span in list(case.bad_spans)[:_MOST_SPANS]]
     return [*_input_overwritten(case), *near_miss(search), *spans, *_defects(case)]
 
@@ -47,7 +48,9 @@ def near_miss(search: Search) -> Iterator[Diagnosis]:
         for dump in record.dumps
     ]
     baseline = min(case.distance(NO_MISTAKE, record=record), distance(record.dumps, typical))
-    if whole and min(whole.values()) * _MUCH_CLOSER < baseline:
+    # Where dumps of layers point at a layer, only a far closer replay may lead away from it.
+    factor = _MUCH_CLOSER**2 if case.has_layers else _MUCH_CLOSER
+    if whole and min(whole.values()) * factor < baseline:
         # Of those that come about as near, the catalogue's first is the plainest.
         best = next(m for m in single if whole.get(m, np.inf) <= 1.5 * min(whole.values()))
         message = f"{SUSPECTED}{best.message} Its replay comes close, but misses some values."
@@ -64,17 +67,27 @@ def _input_overwritten(case: Case) -> Iterator[Diagnosis]:
 def _layers_overwritten(case: Case) -> Iterator[Diagnosis]:
     """Wrecked layers cannot lead to right values later, so it was their dumps that were wrecked."""
     last = case.record.dumps[-1]
+    wrong = [dump for dump in case.wrong if not is_last_bits(dump, case.healthy[dump.tensor])]
     wrecked = [
         dump
-        for dump in case.wrong
+        for dump in wrong
         if case.misses[dump].mean() > 1 / 4 and not is_noise(dump, case.healthy[dump.tensor])
     ]
-    if len(wrecked) > 1 and last not in case.wrong and _is_varied(last):
+    if len(wrecked) > 1 and last not in wrong and _is_varied(last):
         message = (
             f"{last.name} is right although {len(wrecked)} earlier layers are wrecked, as when "
             f"layers are read after their memory was reused. {READ_EARLIER}"
         )
         yield Diagnosis("layers_overwritten", False, None, message)
+
+
+def _floats_byte_swapped(case: Case) -> Iterator[Diagnosis]:
+    """No replay comes near such a dump if the floats' last bits differ too."""
+    floats = [dump for dump in case.wrong if dump.is_exact and dump.tensor.dtype.kind == "f"]
+    swapped = (replace(dump, values=dump.values[:].byteswap()) for dump in floats)
+    if floats and all(is_last_bits(dump, case.healthy[dump.tensor]) for dump in swapped):
+        message = "With the bytes of each value reversed, the dump is right but for its last bits."
+        yield Diagnosis("output_byte_order", False, None, f"{message} Send it little-endian.")
 
 
 def _is_varied(dump: Dump) -> bool:
