@@ -173,7 +173,7 @@ def test_a_dump_that_tells_nothing_settles_nothing():
         (np.zeros((39, 10), np.int8), "40 sample.*has 39"),
         (np.zeros((40, 11), np.int8), r"shape \(40, 11\)"),
         (np.full((40, 10), 300), "300 does not fit int8"),
-        ({7: np.zeros(10, np.int8)}, "only what the model lacks: layer 7"),
+        ({7: np.zeros(10, np.int8)}, "only what the model lacks: number 7"),
     ],
 )
 def test_a_dump_that_does_not_fit_the_model(dump, cause):

@@ -85,7 +85,8 @@ def identify_samples(
         notes.append(f"The one input sample was taken to have run {batch.count:,} times.")
     inputs = [each for each in reading.dumps if each.role == "input"]
     judge = Judge(plans, batch, [each for each in reading.dumps if each.role != "input"])
-    candidates = ranked(judge, notes)
+    on_targets: list[str] = []
+    candidates = ranked(judge, on_targets)
     matches, wrong_inputs = tuple(_matches(judge, candidates)), _input_mismatches(batch, inputs)
     fits = not (matches[0].mismatches or wrong_inputs)
     devices = [each.backend for each in candidates if each.is_device]
@@ -108,6 +109,7 @@ def identify_samples(
         found.diagnoses.insert(0, replace(choice.diagnosis, confirmed=confirmed, backend=backend))
     if any(len(each.values) < batch.count for each in reading.dumps):
         notes.append("Dumps with fewer samples than the input were taken to hold its first ones.")
+    notes += on_targets
     notes += run_warnings(judge, (fitting or [matches[0].backend]) if fits else devices)
     return Identification(
         model.name,
