@@ -8,6 +8,7 @@ from typing import NamedTuple
 from benchmarks.results import Measurement, Measurements
 from benchmarks.work import BACKENDS, Work
 from benchmarks.work.conversion import CONVERSIONS, PEERS
+from benchmarks.work.diagnosis import DIAGNOSIS
 from benchmarks.work.embedding import EMBEDDING
 from benchmarks.work.kernels import KERNELS
 from benchmarks.work.linear import SHAPES, SMALL_CALL, TYPE_PAIRS
@@ -148,6 +149,7 @@ GOALS = (
     _limit("A small call", SMALL_CALL, 10e-6, "hifi"),
     _limit("Comparing 200 samples", COMPARISON, 5, "hifi_with_reference"),
     _limit("Comparing 200 samples that differ in every layer", COMPARISON, 5, "hifi_with_exact"),
+    _limit("Identifying a dump that nothing explains", DIAGNOSIS, 5, "identify"),
     _limit("The first run", COLD_START, 8),
     _limit("A later run", WARM_START, 1.5),
     _limit("qdsp --help", HELP, 0.3),

@@ -43,7 +43,9 @@ class Computation:
 
     def resolve(self, call: Call, backend: Backend) -> Resolution:
         resolution = backend.resolve(call)
-        return replace(resolution, defects=(*self.warnings, *resolution.defects))
+        # A Resolution turns plain sentences into defects.
+        defects: Any = (*self.warnings, *resolution.defects)
+        return replace(resolution, defects=defects)
 
 
 class Plan(Builder):
