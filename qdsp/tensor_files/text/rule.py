@@ -101,10 +101,10 @@ def _candidates(where: str, lines: Lines, radix: int, request: Request) -> Itera
     # Such lines may also wrap, so that each sample ends in a shorter one.
     labelled = sorted(run for runs in found for run in runs if re.search(r"\w:\W*$", run.label))
     widths = [len(run.cells) for run in labelled]
-    full, rest = divmod(size, max(widths, default=1))
-    pattern = [*widths[:1] * full, rest]
+    full, last = divmod(size, max(widths, default=1))
+    pattern = [*widths[:1] * full, last]
     is_mixed = len({shape_of(run.label) for run in labelled}) > 1
-    if rest and full and is_mixed and widths == pattern * (len(widths) // len(pattern)):
+    if last and full and is_mixed and widths == pattern * (len(widths) // len(pattern)):
         joined.append(labelled)
     # Each value may have a label of its own, as in `yes=3 no=5`.
     for group in (group for group in by_count.values() if len(group) < size + 8):
@@ -159,7 +159,7 @@ def _by_radix(where: str, data: _Candidate, request: Request) -> Iterator[Values
     are_digits = is_open and (digits == 2 or not short) and all(map(str.isdigit, cells))
     may_be_hex = are_digits and max(map(int, cells)) > 9
     # A header such as `f0 f1`, or `c0` above one column of digits, is hex as well.
-    is_heading = re.match(r"f0 f1|[a-f][01]$", data.start) and len(data.cells) > 1
+    is_heading = bool(re.match(r"f0 f1|[a-f][01]$", data.start)) and len(data.cells) > 1
     is_heading = is_heading and (" " in data.start or all(map(str.isdigit, data.cells[1:])))
     if data.radix == 16 and short and (is_padded or len(short) == 1):
         doubt = f"{where}, line {short[0]}: a hex value lacks a digit, or else give --radix 16"
