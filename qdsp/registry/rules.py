@@ -118,25 +118,38 @@ class Rules:
     # How the scale a * b / c becomes a number. f32 rounds to float32. Where the caller gives a
     # Q31 multiplier and a shift, each q31 form uses them as they are.
     multiplier: Literal[
-        "real",  # the exact ratio
-        "float32",  # f32(a * b / c)
-        "float32_reciprocal",  # f32(a * b) and then f32(1 / c), as two multiplies
-        "float32_division",  # times f32(a * b), and then divided by c in float32
-        "q31",  # the float64 ratio, rounded to 31 bits, with a shift
-        "q31_float32_product",  # the same from f32(a * b) / c
-        "q31_float32",  # the same from f32(f32(a * b) / c)
-        "q31_truncated",  # trunc(f32 scale * 2^31) with no shift, so a small scale loses bits
-        "q15",  # q31, cut to 16 bits
-        "q15_float32_product",  # q31_float32_product, cut to 16 bits
-        "float32_steps",  # f32(f32(a * b) / c), as one multiply
-        "q8",  # f32(f32(a / c) * b), rounded to 8 bits of fraction
+        # The exact ratio.
+        "real",
+        # f32(a * b / c), in ExecuTorch's linear, matmul, relu and quantize.
+        "float32",
+        # f32(a * b) and then f32(1 / c), as two multiplies. ExecuTorch's convolutions, add, mul
+        # and softmax do this, and so does nnlib's quantize.
+        "float32_reciprocal",
+        # Times f32(a * b), and then divided by c in float32, as in TFLite's quantize.
+        "float32_division",
+        # The float64 ratio, rounded to 31 bits, with a shift, as in TFLite Micro and nnlib.
+        "q31",
+        # The same from f32(a * b) / c, or from f32(f32(a * b) / c), under multipliers=float32.
+        "q31_float32_product",
+        "q31_float32",
+        # trunc(f32 scale * 2^31) with no shift, so a small scale loses bits. ExecuTorch's HiFi
+        # convolutions do this.
+        "q31_truncated",
+        # The q31 forms cut to 16 bits, for int16 layers with 64-bit sums.
+        "q15",
+        "q15_float32_product",
+        # f32(f32(a * b) / c), as one multiply, in XNNPACK.
+        "float32_steps",
+        # f32(f32(a / c) * b), rounded to 8 bits of fraction, in XNNPACK's requantize.
+        "q8",
     ] = _rule("real", "multiplier_precision")
     # The type in which a value is scaled. "paired_float32" is HiFi's vector unit, which takes two
     # values at a time and fuses multiply and add; an odd last value is left to plain float32.
     precision: Literal["exact", "float64", "float32", "paired_float32"] = _rule(
         "exact", "float_precision"
     )
-    # Whether products are summed as integers, or one by one in float32. The two agree below 2^24.
+    # Whether products are summed as integers, or one by one in float32, as ExecuTorch's reference
+    # convolutions do. The two agree below 2^24; past that bound qdsp takes the slower float loop.
     summation: Literal["integer", "float32"] = _rule("integer", "float_precision")
     # The type of dequantized values. "mixed" is float32 with float64 statistics.
     floats: Literal["float64", "mixed", "float32"] = _rule("float64", "float_precision")
@@ -154,6 +167,9 @@ class Rules:
     ties_down: tuple[TiesDown, ...] = _rule((), "tie_rule")
     # Outputs that follow other rules. Only an operator with one output and no state can have one.
     tail: Tail | None = _rule(None, "tie_rule")
+    # How ADD brings each input to the common scale: as it rescales the result, or by a multiply
+    # whose ties go up and a shift that floors, in either order.
+    alignment: Literal["alike", "shift_first", "shift_last"] = _rule("alike", "double_rounding")
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

@@ -38,7 +38,7 @@ def _add_or_subtract(call: Call, options: Options) -> Resolution:
     if second[0] == 1:
         return resolution
     return resolution.reproducing(
-        "with 5 axes, HiFi subtracts the second input's first slice from every slice",
+        "HiFi, given 5 axes, subtracts the second input's first slice from every slice",
         _MERGE_AXES,
         quirks={"first_slice_only"},
     )
@@ -76,7 +76,7 @@ def _pool(call: Call, options: Options) -> Resolution:
     if x.shape[0] == 1 or x.size == call.outputs[0].size:
         return resolution
     return resolution.reproducing(
-        "HiFi 5 pools only the first of a batch rightly, and reads the rest from the wrong place",
+        "HiFi 5 takes every image of a batch but the first from the wrong place",
         "convert the model with a batch of 1",
         quirks={"output_batch_stride"},
     )

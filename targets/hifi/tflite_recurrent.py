@@ -72,7 +72,7 @@ def _lstm(call: Call, options: Options) -> Resolution:
         resolution = resolution.reproducing(
             f"HiFi adds up to half too little to a cell whose scale, {cell_scale:g}, is no power "
             "of two",
-            "give the cell state a scale that is one",
+            "give the cell state a power of two as its scale, as the converter does",
             quirks={"power_of_two_cell"},
         )
     if 0 < call["cell_clip"] < cell_scale:

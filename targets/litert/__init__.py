@@ -9,8 +9,6 @@ from qdsp.registry.answers import not_modelled
 from ..reference import tflite as micro
 from . import builtin, xnnpack
 
-_MICRO_OPTIONS = {"multipliers": "float64", "rounding": "double", "defects": "fixed"}
-
 
 class LiteRT(Target):
     """The desktop LiteRT interpreter for .tflite models, as ai-edge-litert runs it on x86-64."""
@@ -24,7 +22,7 @@ class LiteRT(Target):
 
     def resolve(self, call: Call, options: Options) -> Resolution:
         # Most builtin kernels share their arithmetic with TFLite Micro's, but not its defects.
-        shared = micro.resolve(call, _MICRO_OPTIONS).fixed().rules
+        shared = micro.resolve(call, builtin.MICRO_OPTIONS).fixed().rules
         optimized = options["kernels"] != "reference"
         function = f"LiteRT {'optimized' if optimized else 'reference'} {call.op}"
         base = Resolution(function, "recorded", shared)

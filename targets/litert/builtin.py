@@ -4,8 +4,10 @@ Each row changes an answer that has the arithmetic of TFLite Micro's portable ke
 kernels have vector loops whose right shift sends ties up, and scalar tails that send them away.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby, zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,13 @@ import numpy as np
 from qdsp.planner.multipliers import power_of_two
 from qdsp.registry import Call, Resolution, Rules
 from qdsp.registry.answers import not_modelled
+from qdsp.tensor import Shape
 
+from ..reference import tflite as micro
 from ..reference.tflite_integer import DOUBLE, has_wide_sums, is_quantized
 from .xnnpack import C_LIBRARY
 
+MICRO_OPTIONS = {"multipliers": "float64", "rounding": "double", "defects": "fixed"}
 _FLOAT64 = Rules(accumulator="wrap", ties="away", precision="float64")
 _FLOAT32 = Rules(accumulator="wrap", ties="away", multiplier="float32", precision="float32")
 _WRAPS = "at so fine an output scale, LiteRT's optimized kernel wraps large results at 16 bits"
@@ -32,10 +37,12 @@ _SAME = {
     """,
     ("int8",): """
         REDUCE_MAX REDUCE_MIN RSQRT HARD_SWISH RESIZE_BILINEAR MIRROR_PAD GATHER SPACE_TO_BATCH_ND
-        BATCH_TO_SPACE_ND SPACE_TO_DEPTH DEPTH_TO_SPACE
+        BATCH_TO_SPACE_ND SPACE_TO_DEPTH DEPTH_TO_SPACE L2_NORMALIZATION GATHER_ND FILL SELECT_V2
+        DYNAMIC_UPDATE_SLICE EMBEDDING_LOOKUP
     """,
-    ("int32",): "ARG_MIN ARG_MAX MINIMUM MAXIMUM",
+    ("int32",): "ARG_MIN ARG_MAX MINIMUM MAXIMUM ADD SUB MUL DIV SQUARED_DIFFERENCE",
 }
+_COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 _VARIABLES = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE")
 # For any other type these round nothing, or once as IEEE 754 says.
 _EXACT = """
@@ -44,13 +51,15 @@ _EXACT = """
     BATCH_TO_SPACE_ND SPACE_TO_DEPTH DEPTH_TO_SPACE SHAPE FILL ZEROS_LIKE BROADCAST_TO SELECT_V2
     BROADCAST_ARGS DYNAMIC_UPDATE_SLICE IF WHILE LOGICAL_AND LOGICAL_OR LOGICAL_NOT REDUCE_ALL CAST
     MINIMUM MAXIMUM ARG_MIN ARG_MAX REDUCE_MAX REDUCE_MIN MAX_POOL_2D ADD SUB MUL ABS NEG RELU RELU6
-    CEIL FLOOR ROUND
+    CEIL FLOOR ROUND LEAKY_RELU PRELU DIV SQUARED_DIFFERENCE EMBEDDING_LOOKUP
 """
 
 
 def resolve(base: Resolution, call: Call, optimized: bool) -> Resolution | None:
     if call.op in _VARIABLES:
         return base
+    if call.op in _COMPARISONS:
+        return _comparison(base, call)
     if call.op in _ROWS and is_quantized(call):
         return _ROWS[call.op](base, call, optimized)
     tested = (types for types, names in _SAME.items() if call.op in names.split())
@@ -58,8 +67,15 @@ def resolve(base: Resolution, call: Call, optimized: bool) -> Resolution | None:
         return base
     if call.op not in _EXACT.split():
         return None
-    note = "any correct kernel gives these bits, for values that are finite and in range"
+    note = "any correct kernel gives these bits, unless a value is out of range or subnormal"
     return replace(base, evidence="inferred", note=note)
+
+
+def _comparison(base: Resolution, call: Call) -> Resolution | None:
+    inputs = call["input1"], call["input2"]
+    if any(x.dtype == np.int16 or (x.dtype == np.int8 and x.scale >= 1) for x in inputs):
+        return None
+    return base
 
 
 def _vectorized(base: Resolution, run: int, vector: int) -> Resolution:
@@ -110,12 +126,33 @@ def _add_or_subtract(base: Resolution, call: Call, optimized: bool) -> Resolutio
         exponents = [power_of_two(tensor.scale or 0) for tensor in (first, second, y)]
         if call["pot_scale_int16"] and None not in exponents:
             return not_modelled(base, "pot_scale_int16 selects an older kernel for these scales")
-    elif optimized and call.op == "ADD" and _leaves_int16(_reach(first) + _reach(second), y):
+    if not optimized or call.op == "SUB":
+        return base
+    run, is_scalar = _inner_loop(first.shape, second.shape)
+    if y.dtype == np.int16 and not first.size == second.size == y.size:
+        return base
+    if y.dtype == np.int8 and _leaves_int16(_reach(first) + _reach(second), y):
         return not_modelled(base, _WRAPS)
-    elif optimized and call.op == "ADD" and first.shape != second.shape:
-        note = "with broadcasting, LiteRT's optimized kernel moves a few values per million by 1"
-        return replace(base, evidence="inferred", note=note)
-    return base
+    alignment, vector = ("shift_last", 8) if is_scalar else ("shift_first", 16)
+    return base.with_rules(alignment=alignment).with_tail(run, vector, alignment="alike")
+
+
+def _inner_loop(first: Shape, second: Shape) -> tuple[int, bool]:
+    """The length of the optimized ADD's inner loop, and whether one input is a scalar in it.
+
+    The outer loops can repeat each input over one group of neighbouring axes. Any other broadcast
+    is left to the reference kernel, which is as good as an inner loop of length 1.
+    """
+    axes = [pair for pair in zip_longest(first[::-1], second[::-1], fillvalue=1) if pair != (1, 1)]
+    # From the last axis on: 0 for a group of equal axes, -1 or 1 for a group that repeats an input.
+    groups = [
+        (int(side), math.prod(map(max, pairs)))
+        for side, pairs in groupby(axes, lambda pair: np.sign(pair[0] - pair[1]))
+    ]
+    repeated = [side for side, _ in groups if side]
+    if not groups or len(repeated) > len(set(repeated)):
+        return 1, False
+    return groups[0][1], groups[0][0] != 0
 
 
 def _multiply(base: Resolution, call: Call, optimized: bool) -> Resolution:
@@ -133,10 +170,30 @@ def _leaves_int16(real: float, y: Any) -> bool:
     return bool(real / y.scale + abs(y.zero_point) >= 2**15 - 1)
 
 
-def _squared_difference(base: Resolution, call: Call, _optimized: bool) -> Resolution:
-    if call.outputs[0].dtype == np.int8:
+def _squared_difference(base: Resolution, call: Call, optimized: bool) -> Resolution:
+    return base if call.outputs[0].dtype == np.int8 else _missing(base, call, optimized)
+
+
+def _missing(base: Resolution, call: Call, _optimized: bool) -> Resolution:
+    cause = f"LiteRT has no kernel for {call.outputs[0].dtype} here"
+    return base.refused(cause, "use the backend reference")
+
+
+def _divide(base: Resolution, call: Call, _optimized: bool) -> Resolution:
+    shared = micro.resolve(call, MICRO_OPTIONS | {"multipliers": "float32"})
+    note = "LiteRT shares this kernel with TFLite Micro"
+    return replace(base, rules=shared.rules, defects=shared.defects, note=note)
+
+
+def _elu(base: Resolution, _call: Call, _optimized: bool) -> Resolution:
+    return replace(base, note=C_LIBRARY)
+
+
+def _log_softmax(base: Resolution, _call: Call, optimized: bool) -> Resolution:
+    if not optimized:
         return base
-    return base.refused("LiteRT has no kernel for int16 here", "use int8 activations")
+    note = "LiteRT computes this in float32, in other steps, so a value near a half can move"
+    return replace(base, evidence="inferred", rules=Rules(), note=note, tolerance="one step")
 
 
 def _mean(base: Resolution, call: Call, optimized: bool) -> Resolution:
@@ -175,7 +232,7 @@ def _leaky_relu(base: Resolution, call: Call, optimized: bool) -> Resolution:
 def _softmax(base: Resolution, call: Call, optimized: bool) -> Resolution:
     if optimized and call["x"].dtype == np.int8:
         return replace(base.with_rules(method="litert"), note=C_LIBRARY)
-    return base
+    return base.with_rules(method="litert") if call["x"].dtype == np.int16 else base
 
 
 def _sigmoid_or_tanh(base: Resolution, call: Call, optimized: bool) -> Resolution:
@@ -218,6 +275,10 @@ _ROWS: dict[str, Callable[[Resolution, Call, bool], Resolution]] = {
     "SUB": _add_or_subtract,
     "MUL": _multiply,
     "SQUARED_DIFFERENCE": _squared_difference,
+    "DIV": _divide,
+    **dict.fromkeys(("ADD_N", "CUMSUM", "ZEROS_LIKE"), _missing),
+    "ELU": _elu,
+    "LOG_SOFTMAX": _log_softmax,
     "MEAN": _mean,
     "SUM": _sum,
     "QUANTIZE": _quantize,

@@ -1,4 +1,4 @@
-"""The int8 layers that the XNNPACK delegate takes. A row gives None for one that it leaves."""
+"""The layers that the XNNPACK delegate takes. A row gives None for one that it leaves."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +14,9 @@ C_LIBRARY = "the table's last bits depend on the C library"
 
 
 def resolve(call: Call) -> Resolution | None:
+    if call.op in ("MINIMUM", "MAXIMUM", "SQUARE") and call.outputs[0].dtype == np.float32:
+        note = "XNNPACK takes subnormal floats for 0, and qdsp does not"
+        return Resolution(f"XNNPACK {call.op}", "inferred", Rules(floats="float32"), note)
     row = _ROWS.get(call.op)
     is_int8 = call.op == "DEQUANTIZE" or (row and call.outputs[0].dtype == np.int8)
     tensors = (arg for arg in (*call.args.values(), *call.outputs) if isinstance(arg, Tensor))

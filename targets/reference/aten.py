@@ -18,7 +18,7 @@ _RECORDED_EXACT = {
     *("index", "index_select", "upsample_nearest2d", "max_pool2d_with_indices"),
     *("logical_and", "logical_or", "logical_xor", "floor", "ceil", "trunc", "round", "sign"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"),
-    *("copy", "copy_", "slice_scatter", "cond"),
+    *("copy", "copy_", "slice_scatter", "cond", "gather", "isnan", "topk"),
 }
 EXACT = _RECORDED_EXACT | {
     *("alias_copy", "detach_copy", "lift_fresh_copy", "clone", "t_copy", "_to_copy", "_cat_nop"),
@@ -29,11 +29,11 @@ _RECORDED = _RECORDED_EXACT | {
     *("add", "sub", "mul", "div", "sqrt", "leaky_relu", "mean", "_softmax", "avg_pool2d", "addmm"),
     *("convolution", "_native_batch_norm_legit_no_training", "native_group_norm", "var"),
     *("_adaptive_avg_pool2d", "fmod", "remainder", "cumsum", "index_put", "index_put_"),
-    *("quantize_per_tensor", "dequantize_per_tensor"),
+    *("prod", "_native_batch_norm_legit", "quantize_per_tensor", "dequantize_per_tensor"),
     *("quantize_per_channel", "dequantize_per_channel"),
 }
 _USE_C_LIBRARY = {
-    *("exp", "log", "log1p", "log2", "log10", "pow", "sin", "cos", "atan2"),
+    *("exp", "log", "log1p", "log2", "log10", "pow", "sin", "cos", "atan2", "atan", "expm1", "erf"),
     *("tanh", "sigmoid", "gelu", "elu", "_softmax", "_softmax_f32_f32", "_log_softmax"),
 }
 _UNCONFIRMED = {
@@ -118,6 +118,13 @@ def _empty(resolution: Resolution, call: Call, options: Options) -> Resolution:
     return replace(resolution, note="a device leaves whatever its memory held; qdsp gives 0")
 
 
+def _topk(resolution: Resolution, call: Call, options: Options) -> Resolution:
+    if call["sorted"]:
+        return resolution
+    note = "with sorted=False upstream's order is unspecified; qdsp sorts"
+    return replace(resolution, evidence="inferred", note=note)
+
+
 def _in_place(resolution: Resolution, call: Call, options: Options) -> Resolution:
     if call["overwrites_live_tensor"]:
         resolution = resolution.undefined(
@@ -166,6 +173,7 @@ def _without_batch(resolution: Resolution) -> Resolution:
 
 _REMARKS = {
     "cond": _cond,
+    "topk": _topk,
     **dict.fromkeys(("div", "remainder"), _division),
     **dict.fromkeys(("empty", "_empty_dim_order"), _empty),
     **dict.fromkeys(("copy_", "index_put_"), _in_place),

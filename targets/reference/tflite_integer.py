@@ -90,6 +90,10 @@ def _weighted(resolution: Resolution, call: Call) -> Resolution:
         resolution = resolution.with_rules(multiplier="q31")
     if not has_wide_sums(call):
         return resolution
+    return _widened_within_limit(resolution, call)
+
+
+def _widened_within_limit(resolution: Resolution, call: Call) -> Resolution:
     factor = call["input"].scale * max(call["filter"].quantization.scales) / call.outputs[0].scale
     return _past_limit(widened(resolution), factor, 128)
 
@@ -108,7 +112,7 @@ def _transpose_conv(resolution: Resolution, call: Call) -> Resolution:
     if call["input"].dtype == np.int8:
         return resolution
     misread = call["bias"] is not None and call["bias"].dtype == np.int32
-    return widened(misreads_bias(resolution) if misread else resolution)
+    return _widened_within_limit(misreads_bias(resolution) if misread else resolution, call)
 
 
 def _on_common_scale(resolution: Resolution, call: Call) -> Resolution:

@@ -9,7 +9,7 @@ import qdsp
 from tests.builders import pte
 from tests.builders.random_ops import FORMS, random_case
 from tests.builders.small_cnn import small_cnn
-from tests.builders.tflite import Node, Op, build, constant
+from tests.builders.tflite import Node, Op, Subgraph, build, constant
 from tests.support import DATA, TFLITE_MODELS, needs_tflite_models
 from tests.tflite.product_cases import lstm
 
@@ -245,3 +245,14 @@ def test_model_text_is_escaped(tmp_path):
 def test_a_path_is_not_a_model():
     with pytest.raises(TypeError, match=r"qdsp\.load"):
         qdsp.check("model.pte")
+
+
+def test_constants_inside_a_branch_are_counted():
+    def dense():
+        x, y = Node((1, 3), "int8", 1.0), Node((1, 2), "int8", 1.0)
+        return Op("FULLY_CONNECTED", [x, constant(np.ones((2, 3), "int8"), 0.5), None], [y])
+
+    outer, branches = dense(), [Subgraph(dense()) for _ in range(2)]
+    options = dict(zip(("then_subgraph_index", "else_subgraph_index"), branches, strict=True))
+    choice = Op("IF", [Node((1,), "bool"), outer.inputs[0]], outer.outputs, **options)
+    assert qdsp.check(qdsp.load(build(choice))).weight_bytes == 12

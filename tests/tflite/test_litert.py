@@ -14,6 +14,7 @@ from tests.builders.litert import Desktop, with_intermediates
 from tests.builders.random_ops import FORMS, random_case
 from tests.builders.tflite import Node, Op, build, constant
 from tests.support import DATA, TFLITE_MODELS, assert_same_bits, needs_tflite_models
+from tests.tflite import float_cases
 from tests.tflite.cases import CASES
 from tests.tflite.draws import activation, inputs_for, scale_between, values
 from tests.tflite.product_cases import lstm
@@ -22,6 +23,7 @@ KERNELS = ("xnnpack", "optimized", "reference")
 pytestmark = [
     pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="recorded on x86-64"),
     pytest.mark.filterwarnings("ignore::qdsp.OverflowWarning"),
+    pytest.mark.filterwarnings("ignore:.*shifts a quotient"),
 ]
 
 
@@ -65,6 +67,65 @@ def test_other_random_layers(case, dtype):
         op = case(rng, dtype)
         compared += assert_as_claimed(build(op), [inputs_for(rng, op) for _ in range(3)])
     assert compared or (op.name, dtype) == ("SVDF", "int8")
+
+
+INTEGER_CASES = [
+    *(f"{name}-int8" for name in ("DIV", "ELU", "LOG_SOFTMAX", "L2_NORMALIZATION", "ZEROS_LIKE")),
+    *(f"{name}-int8" for name in ("DYNAMIC_UPDATE_SLICE", "gather_nd", "fill", "select")),
+    *(f"{name}-int8" for name in ("add_n", "cumsum", "embedding-int8")),
+    *(f"{name}-int32" for name in ("ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE")),
+    *(name for name in float_cases.CASES if name.startswith(("EQ", "NOT_EQ", "LESS", "GREATER"))),
+]
+
+
+@pytest.mark.parametrize("case", INTEGER_CASES)
+def test_comparisons_and_rarer_integer_layers(case):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        op = float_cases.CASES[case](rng)
+        free = dict.fromkeys(node for node in op.inputs if node.value is None)
+        assert assert_as_claimed(build(op), [[float_cases.draw(rng, node) for node in free]])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "first", "second"),
+    [
+        ("int8", (900, 23), (900, 23)),
+        ("int8", (900, 23), (23,)),
+        ("int8", (900, 1), (900, 23)),
+        ("int8", (30, 1, 1, 23), (1, 30, 2, 1)),
+        ("int8", (9, 1, 23), (9, 70, 23)),
+        ("int8", (9, 1, 30, 1), (9, 5, 30, 23)),
+        ("int16", (900, 23), (900, 23)),
+        ("int16", (900, 23), (23,)),
+        ("int16", (900, 1), (900, 23)),
+    ],
+)
+def test_the_optimized_add_aligns_its_inputs_by_loop(dtype, first, second):
+    """The loops differ in the last bit of an aligned input, so these sums lie beside a half."""
+    rng = np.random.default_rng(7)
+    data_type, last_bit = np.iinfo(dtype), 2.0 ** (-19 if dtype == "int8" else -14)
+    for fraction in (0.3, 0.7, 1.3):
+        a, b = Node(first, dtype, 1.0), Node(second, dtype, fraction * last_bit)
+        y = Node(np.broadcast_shapes(first, second), dtype, 2.0)
+        op = Op("ADD", [a, b], [y], pot_scale_int16=False)
+        odd = 2 * rng.integers(data_type.min // 2, data_type.max // 2, first) + 1
+        inputs = [odd.astype(dtype), rng.integers(-9, 10, second).astype(dtype)]
+        assert assert_as_claimed(build(op), [inputs]) == 3
+
+
+def test_int16_softmax_reads_every_sample_of_its_reciprocal_table():
+    rng = np.random.default_rng(8)
+    x, y = Node((8000, 4), "int16", 2e-4), Node((8000, 4), "int16", 2.0**-15)
+    rows = rng.integers(-4000, 4000, x.shape).astype("int16")
+    assert assert_as_claimed(build(Op("SOFTMAX", [x], [y], beta=1.0)), [[rows]]) == 3
+
+
+def test_div_has_a_float32_multiplier_and_the_defect_of_tflite_micro():
+    a, b, y = tensor(256, 1, scale=0.03), tensor(127, scale=0.07), tensor(256, 127, scale=6 / 7)
+    inputs = [np.arange(-128, 128, dtype="int8")[:, None], np.arange(1, 128, dtype="int8")]
+    op = Op("DIV", [a, b], [y], fused_activation_function="NONE")
+    assert assert_as_claimed(build(op), [inputs]) == 3
 
 
 @pytest.mark.parametrize(
@@ -195,6 +256,7 @@ def test_an_lstm_writes_its_state_with_the_scale_of_an_intermediate_tensor():
 SHARED = [
     *(f"tflite/{name}" for name in ("kws", "resnet8", "vww", "anomaly", "micro_speech")),
     *(f"tflite/{name}" for name in ("hello_world", "keyword_svdf", "dtln")),
+    "tflite-more/speaker_id",
     *(f"audio/microwakeword/{name}" for name in ("alexa", "hey_jarvis", "okay_nabu")),
 ]
 

@@ -174,3 +174,11 @@ def test_a_factor_past_the_runtimes_limit_warns():
     (found,) = add.resolve(backend="hifi")
     assert "may abort" in found.defects[0]
     assert "nnlib rejects" in found.rejections[0]
+
+
+def test_an_int16_transposed_convolution_has_the_same_limit():
+    x, y = Node((1, 1, 1, 1), "int16", 1.0), Node((1, 1, 1, 1), "int16", 2.0**-16)
+    weight, bias = constant(np.ones(x.shape, "int8"), 1.0), constant(np.int64([0]), 1.0)
+    op = Op("TRANSPOSE_CONV", [constant(y.shape), weight, x, bias], [y], stride_h=1, stride_w=1)
+    (defect,) = qdsp.load(build(op)).resolve(backend="hifi")[0].unpredictable
+    assert "a factor of 65536" in defect

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from qdsp.analysis.check.firmware import firmware_needs
+from qdsp.analysis.check.firmware import all_layers, firmware_needs
 from qdsp.analysis.check.proofs import Prover
 from qdsp.analysis.check.results import Finding, Findings, Kind, LayerCheck, Proof, Witness
 from qdsp.model.graph import Layer
@@ -73,7 +73,8 @@ def check(model: Model, backend: BackendLike = "hifi") -> Findings:
 
 def _weights(network: Network, layer: Layer, node: Node) -> set[Tensor]:
     """A constant that is rearranged at load counts for the layer that then uses it."""
-    tensors = () if node.folded else tensors_in(network.settled(layer.args))
+    inner = (nested.args for graph in layer.subgraphs for nested in all_layers(graph))
+    tensors = () if node.folded else tensors_in((*network.settled(layer.args), *inner))
     return {tensor for tensor in tensors if tensor.value is not None}
 
 
@@ -114,7 +115,8 @@ def _unproved(proof: Proof | None, kind: Kind, what: str, outcome: str) -> Itera
         message = f"it is not proved that {what} fits {proof.bits} bits{bound}"
         yield "not_proved", f"{message}, and no input was found that overflows it", None
     else:
-        message = f"on an input built for this layer, {proof.witness.count:,} value(s) left 32 bits"
+        left = f"{proof.witness.count:,} value(s) left {proof.bits} bits"
+        message = f"on an input built for this layer, {left}"
         yield kind, f"{what} can overflow{bound}: {message}{outcome}", proof.witness
 
 

@@ -38,7 +38,7 @@ class Firmware:
 
 def firmware_needs(network: Network) -> Firmware:
     graph = network.graph
-    layers = list(_all_layers(graph))
+    layers = list(all_layers(graph))
     operators = tuple(sorted({layer.op for layer in layers}))
     return Firmware(
         graph.inputs,
@@ -52,11 +52,12 @@ def firmware_needs(network: Network) -> Firmware:
     )
 
 
-def _all_layers(graph: Graph) -> Iterator[Layer]:
+def all_layers(graph: Graph) -> Iterator[Layer]:
+    """The graph's layers, with those inside its branches and loops."""
     for layer in graph.layers:
         yield layer
         for inner in layer.subgraphs:
-            yield from _all_layers(inner)
+            yield from all_layers(inner)
 
 
 def _resolver_call(operator: str) -> str:

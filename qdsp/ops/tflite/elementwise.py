@@ -24,9 +24,10 @@ from qdsp.ops.definition import Computation, Data, operator
 from qdsp.ops.tflite.common import ORDERED_TYPES, alike, left_out, output_stage
 from qdsp.ops.tflite.reshape_slice import unscaled
 from qdsp.planner.layout import broadcast
+from qdsp.planner.multipliers import quantize_multiplier
 from qdsp.planner.plan import Plan
 from qdsp.planner.requantize import combine_and_rescale, rescale_stage
-from qdsp.registry import Rescale, Scale
+from qdsp.registry import Rescale, Rules, Scale
 from qdsp.tensor import Tensor
 
 
@@ -144,8 +145,21 @@ def aligned(plan: Plan, scale: float, zero_point: int, common: float, bits: int)
     if bits and 2 * scale == common and not plan.rules.custom:
         # A factor of one half leaves nothing to round.
         return (Center(zero_point, bits - 1),)
-    to_common = Rescale.to(np.int32, Scale(scale, divisor=common))
-    return (Center(zero_point, bits), *rescale_stage(plan, to_common, np.int32))
+    stage: Stage = (Center(zero_point, bits),)
+    for factor, rules in _alignment_steps(Scale(scale, divisor=common), plan.rules):
+        stage += rescale_stage(plan, Rescale.to(np.int32, factor), np.int32, rules)
+    return stage
+
+
+def _alignment_steps(factor: Scale, rules: Rules) -> list[tuple[Scale, Rules]]:
+    """The rescales that `rules.alignment` stands for, in order."""
+    if rules.alignment == "alike":
+        return [(factor, rules)]
+    mantissa, exponent = quantize_multiplier(factor.real)
+    once = replace(rules, rounding="single", ties="up")
+    shift = Scale(2.0**exponent), replace(once, truncation="floor")
+    multiply = Scale.from_fixed(mantissa, 0), once
+    return [shift, multiply] if rules.alignment == "shift_first" else [multiply, shift]
 
 
 # The bits of fraction that a difference can have if its square is to fit 32 bits.

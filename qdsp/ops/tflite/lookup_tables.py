@@ -86,16 +86,21 @@ def softmax_exps_int8(scale: float, rules: Rules) -> Array:
     return near * exp_on_negative(x, 5)
 
 
-def _round32(x: Array) -> Array:
-    return round_ties_away(x).astype(np.float32)
+@cache
+def _sampled(function: Callable[[Array], Array], low: float, high: float, method: str) -> Array:
+    """513 samples in Q0.15, each moved by half the error midway to the next.
 
+    TFLite Micro takes these steps in float32, and LiteRT in float64.
+    """
+    dtype = np.float64 if method == "litert" else np.float32
 
-def _sampled(function: Callable[[Array], Array], low: float, high: float) -> Array:
-    """513 samples in Q0.15, each moved by half the error midway to the next, in float32 steps."""
-    values = function(np.linspace(low, high, 1025)).astype(np.float32) * np.float32(2**15)
-    samples = _round32(values[::2])
-    errors = _round32((values[2::2] + samples[:-1]) / 2) - _round32(values[1::2])
-    samples[:-1] -= _round32(errors / 2)
+    def rounded(x: Array) -> Array:
+        return round_ties_away(x).astype(dtype)
+
+    values = function(np.linspace(low, high, 1025)).astype(dtype) * 2**15
+    samples = rounded(values[::2])
+    errors = rounded((values[2::2] + samples[:-1]) / 2) - rounded(values[1::2])
+    samples[:-1] -= rounded(errors / 2)
     return saturate(samples.astype(np.int64), 16)
 
 
@@ -103,12 +108,12 @@ def softmax_exps_int16(scale: float, rules: Rules) -> Array:
     """exp(-scale * d) in Q0.15 for d from 0 to 65535. It never falls below exp(-10)."""
     mantissa, shift = _multiplier(min(scale / (10 / 65535), 2**30))
     x = _requantize(-np.arange(2**16), mantissa, shift, rules)
-    return interpolate(_sampled(np.exp, -10, 0), np.clip(x + 65535, 0, 65535)).astype(np.int16)
+    samples = _sampled(np.exp, -10, 0, rules.method)
+    return interpolate(samples, np.clip(x + 65535, 0, 65535)).astype(np.int16)
 
 
-@cache
-def softmax_inverses() -> Array:
-    return _sampled(np.reciprocal, 1, 2)
+def softmax_inverses(rules: Rules) -> Array:
+    return _sampled(np.reciprocal, 1, 2, rules.method)
 
 
 def _to_q4(centered: Array, scale: float) -> tuple[Array, Array]:

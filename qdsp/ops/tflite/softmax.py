@@ -49,7 +49,8 @@ def softmax(x: Data, *, beta: float, output: Tensor) -> Computation:
             plan.call(softmax_int8, *rows, exps, rules.method == "nnlib", undefined, out)
         else:
             exps = lookup_tables.softmax_exps_int16(scale, rules)
-            plan.call(softmax_int16, *rows, exps, lookup_tables.softmax_inverses(), undefined, out)
+            inverses = lookup_tables.softmax_inverses(rules)
+            plan.call(softmax_int16, *rows, exps, inverses, undefined, out)
 
     return Computation(Tensor(x.shape, output.dtype), emit)
 
