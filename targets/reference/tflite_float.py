@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qdsp.registry import Call, Options, Resolution, Rules
-from qdsp.registry.answers import Row, not_modelled
+from qdsp.registry.answers import Row
 
 from .tflite_integer import fixed_point, is_quantized
 
@@ -75,10 +75,16 @@ def _div(call: Call, options: Options) -> Resolution:
         resolution = replace(resolution, evidence="read from source")
         resolution = resolution.with_rules(multiplier="q31_float32")
     if options["rounding"] == "single":
-        resolution = not_modelled(resolution, "this build's division is not known")
+        note = "this build is taken to round the quotient's rescale once, as it does every other"
+        resolution = replace(resolution, evidence="inferred", note=note)
     # From this factor on, no pair of int8 values needs a shift of 32.
     if call["input1"].scale >= 64 * call["input2"].scale * y.scale:
         return resolution
+    if options["rounding"] == "single":
+        return resolution.undefined(
+            "TFLite Micro shifts a quotient near 0 further than its rescale allows",
+            "keep this layer in float32",
+        )
     return resolution.reproducing(
         "TFLite Micro shifts a quotient near 0 by 32 bits or more, which makes most of them "
         "saturate",

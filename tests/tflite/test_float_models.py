@@ -123,6 +123,16 @@ def test_a_type_that_no_operator_takes_is_refused(name):
             qdsp.load(data)
 
 
+def test_a_single_rounding_build_divides_with_one_rounding():
+    """No real quotient here lies near a tie, so the reciprocal's last bits cannot matter."""
+    a, b, y = Node((256,), "int8", 1.0), Node((1,), "int8", 1 / 64), Node((256,), "int8", 1.0)
+    model, dividends = qdsp.load(build(Op("DIV", [a, b], [y]))), range(-128, 128)
+    (found,) = model.resolve(backend="hifi:rounding=single")
+    assert found.evidence == "inferred"
+    result = model.run(np.int8(dividends), np.int8([127]), backend="hifi:rounding=single")
+    assert result.tolist() == [(128 * x + 127) // 254 for x in dividends]
+
+
 def test_a_zero_divisor_warns():
     op = Op("DIV", [integers(3), integers(3)], [integers(3)])
     with pytest.warns(qdsp.DeviceWarning, match=r"1 divisor\(s\) are 0"):

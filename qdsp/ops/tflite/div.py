@@ -4,7 +4,11 @@ import numpy as np
 
 from qdsp.arith.fixed_functions import bit_length, inverse_of_one_plus
 from qdsp.arith.float_math import Div
-from qdsp.arith.rounding import rounding_doubling_high_mul, shift_right_ties_away
+from qdsp.arith.rounding import (
+    requantize_single_rounding,
+    rounding_doubling_high_mul,
+    shift_right_ties_away,
+)
 from qdsp.arith.steps import Add, Cast, Center, Lookup
 from qdsp.arith.tflite_float import ReplaceZero
 from qdsp.native.arguments import Buffer
@@ -56,6 +60,8 @@ def _quotients(dividends: Array, divisors: Array, to: Rescale, rules: Rules) -> 
     right = headroom + length - 1 - shift
     scaled = rounding_doubling_high_mul(quotients, multiplier) << np.clip(-right, 0, 16)
     rounded = shift_right_ties_away(scaled, np.clip(right, 0, 62))
+    if rules.rounding == "single":
+        rounded = requantize_single_rounding(quotients, multiplier, np.clip(-right, -31, 30))
     if "wrapping_shift" in rules.quirks:
         # The processor takes the count modulo 32, and the rounding's mask is all ones.
         rounded = np.where(right < 32, rounded, (scaled >> right % 32) + (scaled >= 0))

@@ -11,10 +11,9 @@ from qdsp.native.arguments import Buffer, Operand
 from qdsp.ops.checks import broadcast_shape, either
 from qdsp.planner.expressions import lanes, result, working
 from qdsp.planner.layout import broadcast
+from qdsp.planner.multipliers import ACTIVATION_RANGES
 from qdsp.planner.plan import Computation, Plan
 from qdsp.tensor import Shape, Tensor
-
-_RANGES = {"NONE": (-np.inf, np.inf), "RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
 
 def check_kernel(types: tuple[str, ...], **tensors: Tensor | None) -> None:
@@ -53,7 +52,7 @@ class Activation:
 
     def __init__(self, name: str, dtype: Any = np.float32) -> None:
         self._name, self._dtype = name, np.dtype(dtype)
-        if name not in _RANGES and (name, self._dtype) != ("TANH", np.float32):
+        if name not in ACTIVATION_RANGES and (name, self._dtype) != ("TANH", np.float32):
             raise UnsupportedError(f"the fused activation is {name}; make it a layer of its own")
 
     def step(self, plan: Plan) -> Any:
@@ -61,7 +60,7 @@ class Activation:
         if name == "TANH":
             return Tanh()
         info = np.finfo(self._dtype) if self._dtype.kind == "f" else np.iinfo(self._dtype)
-        return Limit(*np.clip(_RANGES[name], info.min, info.max).astype(self._dtype))
+        return Limit(*np.clip(ACTIVATION_RANGES[name], info.min, info.max).astype(self._dtype))
 
 
 def broadcast_pair(plan: Plan, a: Tensor, b: Tensor) -> list[Operand]:
