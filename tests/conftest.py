@@ -1,3 +1,5 @@
+import signal
+
 from hypothesis import HealthCheck, settings
 
 # A first example may compile a kernel, so none has a deadline.
@@ -10,3 +12,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests of it would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -62,7 +62,7 @@ def test_bad_models(command, name, fault):
         ("run cnn.tflite absent.csv -o y.npy", "absent.csv does not exist"),
         ("run cnn.tflite three.txt -o y.npy", "holds 3 values"),
         ("run cnn.tflite cnn.tflite", "is not .npy, .npz or text"),
-        ("run cnn.tflite images.npy -b hifi4", "exact, hifi, reference"),
+        ("run cnn.tflite images.npy -b hifi4", "exact, hifi, litert, reference"),
         ("run cnn.tflite images.npy -b hifi:rounding=triple", "double, single"),
         ("run cnn.tflite images.npy -b hifi;9=reference -o y.npy", "9"),
         ("run cnn.tflite images.npy -o images.npy", "the command reads it"),

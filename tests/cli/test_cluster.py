@@ -10,6 +10,7 @@ from qdsp.cli import cluster
 from tests.support import DATA, TFLITE_MODELS, assert_same_bits, needs_tflite_models
 
 distributed = pytest.importorskip("distributed", reason="Dask, an optional extra, is absent")
+config = pytest.importorskip("dask.config")
 
 MODEL = DATA / "executorch" / "mlp.pte"
 RECORDING = MODEL.with_suffix(".npz")
@@ -93,7 +94,9 @@ def test_a_cluster_that_dies_during_the_work(command, monkeypatch, part, message
     monkeypatch.setattr(cluster, "_GRACE_SECONDS", 1)
     monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 1)
     check = cluster._check_workers
-    with local_cluster(1, processes=False) as doomed:
+    # Without this, the worker would look for its scheduler for half a minute.
+    impatient = config.set({"distributed.comm.timeouts.connect": 1})
+    with impatient, local_cluster(1, processes=False) as doomed:
 
         def check_and_end(*args):
             check(*args)

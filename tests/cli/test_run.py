@@ -65,6 +65,8 @@ def test_several_inputs_and_outputs(command):
 
 
 def test_says_where_hifi_is_not_modelled(command):
-    model = MLP.with_stem("attention")
-    outcome = command("run", model, model.with_suffix(".npz"), "-b", "hifi")
-    assert "Layer 6 (aten::_softmax): not modelled" in outcome.err
+    x, y = (Node((1, 3), "float32") for _ in "xy")
+    Path("sigmoid.tflite").write_bytes(build(Op("LOGISTIC", [x], [y])))
+    np.save("x.npy", np.zeros((1, 3), np.float32))
+    outcome = command("run", "sigmoid.tflite", "x.npy", "-b", "hifi")
+    assert "Layer 0 (LOGISTIC): not modelled" in outcome.err

@@ -1,7 +1,7 @@
 """A dump that no configuration gives, and the means to replay mistakes against it."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -28,6 +28,8 @@ _PROBE_VALUES = 32
 _PROBE_SAMPLES = 8
 # A parameter is fitted under at most this many configurations.
 _MOST_ROUNDINGS = 6
+# Mistakes are sought under at most this many sets of reproduced defects.
+_MOST_DEFECT_SETS = 3
 # One configuration beats another if it is this many times closer.
 _CLEARLY = 1.5
 
@@ -35,7 +37,14 @@ _CLEARLY = 1.5
 class Case:
     """`judge` has tried every configuration. `plans` are of the network that carries its state."""
 
-    def __init__(self, plans: Plans, judge: Judge, record: Record, sound: Sound | None) -> None:
+    def __init__(
+        self,
+        plans: Plans,
+        judge: Judge,
+        record: Record,
+        sound: Sound | None,
+        closest: Backend | None = None,
+    ) -> None:
         self.plans, self.network, self.judge, self.record = plans, plans.network, judge, record
         self.sound = sound
         # One for each set of rules, plainest first.
@@ -45,12 +54,25 @@ class Case:
         plain = [backend for backend in scores if not backend.overrides]
         # Those that differ on this dump. Of the mixtures of roundings, only the best is here.
         self.distinct = first_of_each([*plain, best], lambda backend: scores[backend].digest)
-        self.closest = self._closest()
+        self.closest = closest or self._closest()
         self.healthy = self.values(self.closest)
         self.misses = {dump: dump.misses(ALL, self.healthy[dump.tensor]) for dump in record.dumps}
         self.wrong: list[Dump] = [dump for dump, wrong in self.misses.items() if wrong.any()]
         rows = (np.flatnonzero(wrong.any(1)) for wrong in self.misses.values())
         self.wrong_samples: Array = np.unique(np.concatenate(list(rows)))
+
+    def with_other_defects(self) -> Iterator["Case"]:
+        """The same dump, measured from configurations that reproduce other defects than `closest`.
+
+        A defect moves outputs as far as a mistake does, so with both, the dump hides which it has.
+        """
+
+        def defects(backend: Backend) -> frozenset[tuple[int, str]]:
+            layers = enumerate(self.network.resolve(backend))
+            return frozenset((k, d) for k, r in layers for d in r.defects if d.kind == "reproduced")
+
+        for backend in first_of_each([self.closest, *self.distinct], defects)[1:_MOST_DEFECT_SETS]:
+            yield Case(self.plans, self.judge, self.record, self.sound, backend)
 
     def values(self, backend: Backend, more: Sequence[Tensor] = ()) -> Values:
         """What a board without mistakes gives for the dumped tensors, and for `more`."""

@@ -50,18 +50,27 @@ class Search:
 
     def hits(self) -> list[Hit]:
         """The first is the one to name. Any others are of other kinds, and do as well."""
-        for mistakes, needed in self._rounds():
-            if found := self._confirmed(mistakes):
-                rivals = [pair for pair in found[1:] if self._differ(found[0][0], pair[0])]
-                needed = _MUCH_EVIDENCE if rivals else needed
-                # A constant output needs no replay to be seen.
-                needed = 0 if found[0][0].kind == "output_constant" else needed
-                is_sure = self.case.evidence >= needed
-                if self.case.evidence < needed / 2:
-                    return []
-                rivals = first_of_each(rivals, lambda pair: pair[0].kind)
-                return [Hit(*found[0], is_sure), *(Hit(*pair, False) for pair in rivals)]
+        others = (Search(case, self.prefix) for case in self.case.with_other_defects())
+        # Every search has its likelier rounds before any has its costlier ones.
+        for searches in zip(*(each._turns() for each in (self, *others)), strict=True):
+            for search, mistakes, needed in searches:
+                if found := search._confirmed(mistakes):
+                    return search._weighed(found, needed)
         return []
+
+    def _turns(self) -> Iterator[tuple["Search", list[Mistake], int]]:
+        return ((self, mistakes, needed) for mistakes, needed in self._rounds())
+
+    def _weighed(self, found: list[tuple[Mistake, Backend]], needed: int) -> list[Hit]:
+        """The mistakes that give the dump, unless it says too little to rule out chance."""
+        rivals = [pair for pair in found[1:] if self._differ(found[0][0], pair[0])]
+        needed = _MUCH_EVIDENCE if rivals else needed
+        # A constant output needs no replay to be seen.
+        needed = 0 if found[0][0].kind == "output_constant" else needed
+        if self.case.evidence < needed / 2:
+            return []
+        rivals = first_of_each(rivals, lambda pair: pair[0].kind)
+        return [Hit(*found[0], self.case.evidence >= needed), *(Hit(*p, False) for p in rivals)]
 
     def nearest(self, mistakes: Iterable[Mistake], most: int) -> list[Mistake]:
         return sorted(mistakes, key=self.distances.__getitem__)[:most]
