@@ -25,10 +25,7 @@ def save_plot(results: Results, path: Path) -> None:
     axes = picture.add_subplot(xscale="log")
     labels: list[str] = []
     headings = []
-    for goal in GOALS:
-        scores = [score for score in goal.scores(results.measurements) if score.value]
-        if goal.at_most or not scores:
-            continue
+    for goal, scores in _headlines(results):
         headings.append(len(labels))
         labels.append(goal.title)
         for score in scores:
@@ -42,6 +39,18 @@ def save_plot(results: Results, path: Path) -> None:
     _frame(axes, results)
     picture.set_size_inches(9, 1.5 + 0.19 * len(labels))
     picture.savefig(path, dpi=110)
+
+
+def _headlines(results: Results) -> list[tuple[Goal, list[Score]]]:
+    """Models against LiteRT or, in a run that has none, every speed-up. The table has the rest."""
+    measured = [
+        (goal, scores)
+        for goal in GOALS
+        if (scores := [score for score in goal.scores(results.measurements) if score.value])
+        and not goal.at_most
+        and goal.subject != "reference"
+    ]
+    return [(goal, scores) for goal, scores in measured if "litert" in goal.peers] or measured
 
 
 def _draw(axes: Any, row: int, goal: Goal, score: Score) -> None:
