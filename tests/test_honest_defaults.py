@@ -7,7 +7,7 @@ import pytest
 
 import qdsp
 from qdsp.ops.catalog import operators
-from qdsp.registry import Call, Resolution, Rules, Target, catalog
+from qdsp.registry import Call, Resolution, Rules, Target
 from qdsp.registry.quirks import IGNORED, QUIRKS, not_honoured
 from qdsp.tensor import Tensor
 from tests.builders.tflite import Node, Op, build, constant
@@ -16,17 +16,15 @@ ONE = np.int8([[1]])
 
 
 @pytest.fixture
-def target(monkeypatch):
+def target():
     """Registers a target that gives one answer to every call, and returns its name."""
-    monkeypatch.setattr(catalog, "_loaded", dict(catalog._loaded))
 
     def register(answer, **facts):
         members = {"resolve": lambda self, call, options: answer} | facts
         qdsp.register_target("acme", type("Acme", (Target,), members))
         return "acme"
 
-    yield register
-    catalog.parsed.clear()
+    return register
 
 
 @pytest.mark.parametrize("backend", ["reference", "hifi"])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import qdsp
-from qdsp.registry import Resolution, Rules, Target, catalog
+from qdsp.registry import Resolution, Rules, Target
 from tests.plugins import install_plugin, run_python
 
 SINGLE, EVEN = "hifi:rounding=single", "reference:revision=2026-08"
@@ -23,11 +23,8 @@ def quarters(**keywords):
 
 
 @pytest.fixture(autouse=True)
-def clean_registry(monkeypatch):
+def _no_default_backend(monkeypatch):
     monkeypatch.delenv("QDSP_BACKEND", raising=False)
-    monkeypatch.setattr(catalog, "_loaded", dict(catalog._loaded))
-    yield
-    catalog.parsed.clear()
 
 
 def test_targets_and_their_defaults():

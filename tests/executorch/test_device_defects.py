@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import qdsp
-from qdsp.registry import catalog
 from tests.aten.calls import check, load, noise
 from tests.executorch import calls
 from tests.support import DATA, assert_same_bits
@@ -166,9 +165,7 @@ def test_requantize_to_int32():
     assert wide.tolist() == [-128 * 2**20 + 1, 127 * 2**20 + 1]
 
 
-def test_linear_honours_an_ignored_weight_zero_point(monkeypatch):
-    monkeypatch.setattr(catalog, "_loaded", dict(catalog._loaded))
-
+def test_linear_honours_an_ignored_weight_zero_point():
     class Symmetric(qdsp.registry.Target):
         def resolve(self, call, options):
             rules = qdsp.registry.Rules(ignored=frozenset({"weight_zero_point"}))
