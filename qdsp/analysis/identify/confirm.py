@@ -50,16 +50,13 @@ class Search:
 
     def hits(self) -> list[Hit]:
         """The first is the one to name. Any others are of other kinds, and do as well."""
-        others = (Search(case, self.prefix) for case in self.case.with_other_defects())
+        searches = [self, *(Search(case, self.prefix) for case in self.case.with_other_defects())]
         # Every search has its likelier rounds before any has its costlier ones.
-        for searches in zip(*(each._turns() for each in (self, *others)), strict=True):
-            for search, mistakes, needed in searches:
+        for rounds in zip(*(search._rounds() for search in searches), strict=True):
+            for search, (mistakes, needed) in zip(searches, rounds, strict=True):
                 if found := search._confirmed(mistakes):
                     return search._weighed(found, needed)
         return []
-
-    def _turns(self) -> Iterator[tuple["Search", list[Mistake], int]]:
-        return ((self, mistakes, needed) for mistakes, needed in self._rounds())
 
     def _weighed(self, found: list[tuple[Mistake, Backend]], needed: int) -> list[Hit]:
         """The mistakes that give the dump, unless it says too little to rule out chance."""
