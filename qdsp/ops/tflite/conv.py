@@ -16,7 +16,7 @@ from qdsp.ops.tflite.common import (
     place_window,
     weight_scales,
 )
-from qdsp.ops.tflite.unquantized.weighted import FloatLayer
+from qdsp.ops.tflite.unquantized.weighted import FloatLayer, check_bias
 from qdsp.planner.accumulate import accumulate
 from qdsp.planner.convolution import Convolution
 from qdsp.planner.layout import transposed
@@ -165,7 +165,7 @@ class WeightedLayer:
 
 def _bias(bias: Tensor, x: Tensor, outputs: int) -> Array:
     check_supported("bias", bias, "int32", *(["int64"] if x.dtype == np.int16 else []))
-    require(bias.size == outputs, f"bias has shape {bias.shape}; give {outputs} values")
+    check_bias(bias, outputs)
     values = integers("bias", bias).ravel()
     check_range("bias", values, -_WIDE_LIMIT, _WIDE_LIMIT - 1)
     return values
